@@ -1,0 +1,1 @@
+"""Two studies of what happens inside Transformers: `circuits` and `compgen`."""

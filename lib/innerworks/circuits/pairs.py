@@ -1,0 +1,189 @@
+"""Minimal pairs as text, and their alignment to a tokenizer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+from innerworks.pipeline.errors import InputError
+
+Answer = tuple[str | int, ...]
+"""One answer or a set of them. Integers are token ids."""
+
+MAX_PROMPT_TOKENS = 4096
+_MAX_PROMPT_CHARACTERS = 32 * MAX_PROMPT_TOKENS  # checked first, as tokenizing a huge prompt is slow
+_PROBLEMS_SHOWN = 10
+
+_OPEN_ENDED = re.compile(r"""([\s(\[{\-/$“‘]|(^|\s)["'])$""")
+_ATTACHED = re.compile(r"""[\s.,;:!?%)\]}'’”]""")
+
+
+@dataclass(frozen=True, init=False)
+class Pair:
+    """Two prompts of equal token length. `correct` follows the clean one, `incorrect` the corrupted one."""
+
+    clean: str
+    corrupted: str
+    correct: Answer
+    incorrect: Answer
+    origin: str = field(compare=False)
+    """Where the pair came from, for messages."""
+    tokenizer: str | None
+    """The hub id or folder of the tokenizer that made any token ids."""
+    verbatim: bool
+    """Whether to take answers exactly as written, without restoring a leading space."""
+
+    def __init__(
+        self,
+        clean: str,
+        corrupted: str,
+        correct: str | int | Sequence[str | int],
+        incorrect: str | int | Sequence[str | int],
+        origin: str = "",
+        tokenizer: str | None = None,
+        verbatim: bool = False,
+    ) -> None:
+        answers = [(a,) if isinstance(a, str | int) else tuple(a) for a in (correct, incorrect)]
+        values = (clean, corrupted, *answers, origin, tokenizer, verbatim)
+        for name, value in zip(self.__dataclass_fields__, values, strict=True):
+            object.__setattr__(self, name, value)
+
+
+@dataclass(frozen=True)
+class AlignedPair:
+    """A pair as token ids. The metric is read at the last position."""
+
+    clean: tuple[int, ...]
+    corrupted: tuple[int, ...]
+    correct: tuple[int, ...]
+    incorrect: tuple[int, ...]
+
+    @property
+    def start(self) -> int:
+        """The first position at which the prompts differ."""
+        return common_length([self.clean, self.corrupted])
+
+
+def common_length(sequences: Sequence[Sequence[int]]) -> int:
+    """The length of the longest prefix that all sequences share."""
+    first, last = min(map(tuple, sequences)), max(map(tuple, sequences))
+    return next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+
+
+def _encode(tokenizer: Any, text: str) -> list[int]:
+    return tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+def _show(tokenizer: Any, ids: Sequence[int]) -> str:
+    shown = [tokenizer.decode([token]) for token in ids[-40:]]
+    return f"{'... ' if len(ids) > len(shown) else ''}{shown}"
+
+
+@cache
+def _vocabulary(name: str) -> dict[int, str]:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        reason = str(error).splitlines()[0]
+        raise InputError(f"the tokenizer {name!r} that made the ids cannot be loaded: {reason}") from error
+    return {token_id: token for token, token_id in tokenizer.get_vocab().items()}
+
+
+def _checked_id(pair: Pair, token_id: int, tokenizer: Any) -> int:
+    """An id says nothing of its tokenizer, and any small number is some token. So the maker must be named."""
+    if not 0 <= token_id < len(tokenizer):
+        raise InputError(
+            f"token id {token_id} is outside the model's vocabulary of {len(tokenizer)}, so it comes from "
+            "another tokenizer. Give the answers as text."
+        )
+    ours = tokenizer.convert_ids_to_tokens(token_id)
+    if pair.tokenizer is None:
+        raise InputError(
+            f"the answer is a token id, {token_id}, which this model reads as {_show(tokenizer, [token_id])}"
+            ". Name the tokenizer that made it with the option `tokenizer`, or give the answers as text."
+        )
+    if pair.tokenizer != tokenizer.name_or_path:
+        theirs = _vocabulary(pair.tokenizer).get(token_id)
+        if theirs != ours:
+            raise InputError(
+                f"token id {token_id} is {theirs!r} for {pair.tokenizer} but {ours!r} for this model. "
+                "Give the answers as text."
+            )
+    return token_id
+
+
+def _answer_tokens(pair: Pair, answer: str | int, prompt: list[int], tokenizer: Any) -> list[int]:
+    if not isinstance(answer, str):
+        return [_checked_id(pair, answer, tokenizer)]
+    if not answer:
+        raise InputError("an answer is empty.")
+    if not (pair.verbatim or _OPEN_ENDED.search(pair.clean) or _ATTACHED.match(answer)):
+        answer = f" {answer}"
+    # In context, since SentencePiece tokenizers put a space before a text that stands alone.
+    together = _encode(tokenizer, pair.clean + answer)
+    if together[: len(prompt)] == prompt and len(together) > len(prompt):
+        return together[len(prompt) :]
+    if pair.clean.endswith(" ") and not pair.verbatim:
+        raise InputError(
+            f"the prompt ends in a space that the tokenizer joins to the answer: {_show(tokenizer, together)}"
+            ". Move the space to the answer."
+        )
+    return _encode(tokenizer, answer)
+
+
+def align_pair(pair: Pair, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> AlignedPair:
+    """Tokenize a pair. Tokens that all answers start with join the prompts, and the next ones are scored."""
+    too_long = InputError(f"a prompt is longer than the limit of {max_tokens} tokens.")
+    if max(len(pair.clean), len(pair.corrupted)) > _MAX_PROMPT_CHARACTERS:
+        raise too_long
+    clean, corrupted = _encode(tokenizer, pair.clean), _encode(tokenizer, pair.corrupted)
+    if len(clean) != len(corrupted):
+        raise InputError(
+            f"the clean prompt has {len(clean)} tokens, {_show(tokenizer, clean)}, and the corrupted one "
+            f"{len(corrupted)}, {_show(tokenizer, corrupted)}. They must be equally long."
+        )
+    if clean == corrupted:
+        raise InputError(f"the clean and corrupted prompts are the same: {_show(tokenizer, clean)}.")
+    if not pair.correct or not pair.incorrect:
+        raise InputError("a set of answers is empty.")
+
+    sides = [
+        [_answer_tokens(pair, answer, clean, tokenizer) for answer in side]
+        for side in (pair.correct, pair.incorrect)
+    ]
+    answers = sides[0] + sides[1]
+    shared = common_length(answers)
+    shown = " against ".join(", ".join(_show(tokenizer, ids) for ids in side) for side in sides)
+    if any(ids in sides[1] for ids in sides[0]):
+        raise InputError(f"the same answer is both correct and incorrect: {shown}.")
+    correct, incorrect = ({ids[shared] if len(ids) > shared else -1 for ids in side} for side in sides)
+    if -1 in correct | incorrect or correct & incorrect:
+        raise InputError(f"no single next token tells the answers apart: {shown}.")
+
+    bos = tokenizer.bos_token_id
+    first = [] if bos is None or clean[:1] == corrupted[:1] == [bos] else [bos]
+    prompts = [(*first, *ids, *answers[0][:shared]) for ids in (clean, corrupted)]
+    if len(prompts[0]) > max_tokens:
+        raise too_long
+    return AlignedPair(prompts[0], prompts[1], tuple(sorted(correct)), tuple(sorted(incorrect)))
+
+
+def align(pairs: Sequence[Pair], tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> list[AlignedPair]:
+    """Tokenize all pairs, or name the ones that cannot be used. None is ever dropped."""
+    if not pairs:
+        raise InputError("There are no pairs.")
+    aligned, problems = [], []
+    for number, pair in enumerate(pairs, start=1):
+        try:
+            aligned.append(align_pair(pair, tokenizer, max_tokens))
+        except InputError as error:
+            problems.append(f"{pair.origin or f'pair {number}'}: {error}")
+            if len(problems) == _PROBLEMS_SHOWN:
+                problems.append(f"(stopped after {number} of {len(pairs)} pairs)")
+                break
+    if problems:
+        raise InputError("Some pairs cannot be used with this model:\n  " + "\n  ".join(problems))
+    return aligned

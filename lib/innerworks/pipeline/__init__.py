@@ -1,0 +1,1 @@
+"""What every stage shares: typed params, atomic files, resume, devices and workers."""

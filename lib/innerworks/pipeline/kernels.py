@@ -1,0 +1,59 @@
+"""A linear layer that takes the faster of PyTorch's two float32 CPU libraries.
+
+PyTorch sends float32 products to MKL, which leaves AVX-512 unused on AMD processors. oneDNN ships in the same
+wheel, uses it everywhere, and computes in the same precision. Other devices and dtypes take the usual route.
+"""
+
+from typing import Any
+
+import torch
+import torch.nn.functional as F
+from torch import Tensor
+
+_HAS_ONEDNN = (
+    torch.backends.mkldnn.is_available()
+    and torch.backends.cpu.get_cpu_capability() == "AVX512"
+    and hasattr(torch.ops.mkldnn, "_linear_pointwise")
+)
+_SMALLEST_PRODUCT = 2**21  # multiplications; below this oneDNN's set-up costs more than it saves
+
+
+def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    if not (weight.is_contiguous() or weight.T.is_contiguous()):
+        weight = weight.contiguous()  # oneDNN's fallback for other strides is a thousand times slower
+    return torch.ops.mkldnn._linear_pointwise(x.contiguous(), weight, bias, "none", [], "")
+
+
+class _OneDnnLinear(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+        ctx.save_for_backward(x if ctx.needs_input_grad[1] else None, weight)
+        return _product(x, weight, bias)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
+        x, weight = ctx.saved_tensors
+        rows = grad.flatten(0, -2)
+        return (
+            _product(grad, weight.T) if ctx.needs_input_grad[0] else None,
+            _product(rows.T, x.flatten(0, -2).T) if ctx.needs_input_grad[1] else None,
+            rows.sum(0) if ctx.needs_input_grad[2] else None,
+        )
+
+
+def uses_onednn(x: Tensor) -> bool:
+    return (
+        _HAS_ONEDNN
+        and type(x) in (Tensor, torch.nn.Parameter)
+        and x.is_cpu
+        and x.dtype == torch.float32
+        and torch.backends.mkldnn.enabled
+        and not torch.is_autocast_enabled("cpu")
+    )
+
+
+def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+    """`torch.nn.functional.linear`, with gradients."""
+    if uses_onednn(x) and x.dim() > 1 and x.numel() * len(weight) >= _SMALLEST_PRODUCT:
+        return _OneDnnLinear.apply(x, weight, bias)
+    return F.linear(x, weight, bias)

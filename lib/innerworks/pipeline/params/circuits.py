@@ -1,0 +1,94 @@
+"""The `models` and `circuits` sections of params.yaml."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, model_validator
+
+from innerworks.pipeline.params.base import Count, Positive, Section, Share
+
+TaskName = Literal[
+    "arithmetic",
+    "arithmetic_words",
+    "formula_bracketing",
+    "word_problem",
+    "spell_out",
+    "to_formula",
+    "sentence_bracketing",
+    "agreement",
+    "pronoun",
+    "hypernym",
+]
+Text = Annotated[str, Field(min_length=1)]
+# An own task's name becomes part of a command and of file names.
+OwnName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=60)]
+PairCount = Annotated[int, Field(ge=2)]
+
+
+class ModelPreset(Section):
+    id: Text
+    revision: Text | None = None
+
+
+class OwnTask(Section):
+    file: Text
+    group: Text
+    columns: dict[str, str] | None = None
+    tokenizer: Text | None = None
+    verbatim: bool = False
+
+
+class PairParams(Section):
+    find: PairCount
+    evaluate: PairCount
+    examples: Annotated[int, Field(ge=0, le=16)]
+    word_problems: Text
+
+
+class ControlParams(Section):
+    random_circuits: Count
+    core: Annotated[float, Field(gt=0, le=1)]
+    sizes: bool
+    second_scorer: bool
+    mean_ablation: bool
+    exact_edges: Count
+
+
+class StatisticsParams(Section):
+    groups: Annotated[list[Text], Field(min_length=2, max_length=2)]
+    normalise: Literal["row", "column", "none"]
+    bootstrap: Positive
+
+    @model_validator(mode="after")
+    def _groups_differ(self) -> Self:
+        if self.groups[0] == self.groups[1]:
+            raise ValueError("groups must name two different groups")
+        return self
+
+
+class CircuitsParams(Section):
+    tasks: list[TaskName]
+    own_tasks: dict[OwnName, OwnTask]
+    seed: Count
+    dtype: Literal["auto", "float32", "bfloat16"]
+    pairs: PairParams
+    steps: Positive
+    share: Share
+    verify_pairs: Count
+    controls: ControlParams
+    statistics: StatisticsParams
+
+    @property
+    def all_tasks(self) -> list[str]:
+        return [*self.tasks, *self.own_tasks]
+
+    @model_validator(mode="after")
+    def _tasks_fit_together(self) -> Self:
+        names = [name.lower() for name in self.all_tasks]
+        if not names:
+            raise ValueError("tasks and own_tasks are both empty")
+        if twice := sorted({name for name in names if names.count(name) > 1}):
+            raise ValueError(f"tasks and own_tasks name {', '.join(twice)} more than once")
+        known = {"calculation", "language", *(task.group for task in self.own_tasks.values())}
+        if unknown := [group for group in self.statistics.groups if group not in known]:
+            raise ValueError(f"statistics.groups names {unknown[0]!r}; the groups are {sorted(known)}")
+        return self

@@ -1,0 +1,59 @@
+"""Checkpoints that let long work go on after it was killed."""
+
+import logging
+import time
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+from torch import Tensor
+
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.tensors import load_tensors, save_tensors
+
+logger = logging.getLogger(__name__)
+
+_KIND = "resume-state"
+
+
+class Checkpoint:
+    """A place for the state of one piece of work. Without a path it keeps nothing.
+
+    The caller answers for the path belonging to the same inputs; `run_stage` keys it by a hash of them.
+    """
+
+    def __init__(self, path: str | Path | None = None, *, every: float = 30.0) -> None:
+        self.path = None if path is None else Path(path)
+        self.every = every
+        self._saved_at = time.monotonic()
+
+    def child(self, name: str) -> "Checkpoint":
+        """A checkpoint of its own for a part of this work."""
+        return Checkpoint(None if self.path is None else self.path / name, every=self.every)
+
+    def due(self) -> bool:
+        """Whether enough work has piled up to be worth saving."""
+        return self.path is not None and time.monotonic() - self._saved_at >= self.every
+
+    def save(self, tensors: Mapping[str, Tensor], meta: Mapping[str, Any] | None = None) -> None:
+        if self.path is not None:
+            save_tensors(self.path / "state.safetensors", _KIND, tensors, meta)
+            self._saved_at = time.monotonic()
+
+    def load(self) -> tuple[dict[str, Tensor], dict[str, Any]] | None:
+        """The last saved state. A damaged one is reported and ignored, since the work can be redone."""
+        if self.path is None or not (self.path / "state.safetensors").exists():
+            return None
+        try:
+            return load_tensors(self.path / "state.safetensors", _KIND)
+        except InputError as error:
+            logger.warning("%s That part starts again from its beginning.", error)
+            return None
+
+    def once(self, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
+        """The result of `compute`, which is called only if no earlier run finished it."""
+        if saved := self.load():
+            return saved[0]
+        result = compute()
+        self.save(result)
+        return result

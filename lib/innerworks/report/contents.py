@@ -1,0 +1,32 @@
+"""The list of a study's figures and tables, from which the HTML page is made."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Literal
+
+from innerworks.pipeline.files import read_json, write_json
+
+_KIND = "report-contents"
+
+
+@dataclass(frozen=True)
+class Item:
+    """A figure or a table. Paths are relative to the project's root."""
+
+    kind: Literal["figure", "table"]
+    title: str
+    caption: str
+    path: str
+    """A figure's stem, without .png or .svg; or a table's CSV."""
+    sources: Sequence[str] = ()
+    """The CSV files that a figure is drawn from."""
+    section: str = "Results"
+
+
+def write_contents(folder: str | Path, items: Sequence[Item]) -> None:
+    write_json(Path(folder) / "contents.json", _KIND, {"items": [asdict(item) for item in items]})
+
+
+def read_contents(folder: str | Path) -> list[Item]:
+    return [Item(**item) for item in read_json(Path(folder) / "contents.json", _KIND)["items"]]

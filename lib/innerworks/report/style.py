@@ -1,0 +1,44 @@
+"""One look for every figure: legible in print and to colour-blind readers, and the same bytes each time."""
+
+from pathlib import Path
+from typing import Any
+
+import matplotlib
+from matplotlib.figure import Figure
+
+from innerworks.pipeline.files import atomic
+
+# Okabe and Ito's palette. Colour is never the only cue: bars also get a hatch, and lines a marker.
+COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
+HATCHES = ("", "///", "...", "xxx", "\\\\\\", "ooo", "---", "+++")
+MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+
+matplotlib.rcParams.update(
+    {
+        "font.size": 9,
+        "axes.titlesize": 10,
+        "axes.spines.top": False,
+        "axes.spines.right": False,
+        "axes.prop_cycle": matplotlib.cycler(color=COLOURS),
+        "legend.frameon": False,
+        "image.cmap": "cividis",
+        "text.parse_math": False,  # a user's "$" stays a dollar sign
+        "svg.fonttype": "none",
+        "svg.hashsalt": "innerworks",
+    }
+)
+
+
+def figure(
+    width: float, height: float, rows: int = 1, columns: int = 1, **options: Any
+) -> tuple[Figure, Any]:
+    """A figure of this size in inches and its axes, as `pyplot.subplots` gives them, with no global state."""
+    fig = Figure(figsize=(width, height), layout="constrained")
+    return fig, fig.subplots(rows, columns, **options)
+
+
+def save(fig: Figure, stem: str | Path) -> None:
+    """Write `stem`.png and `stem`.svg."""
+    for suffix, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
+        with atomic(f"{stem}.{suffix}") as partial:
+            fig.savefig(partial, format=suffix, dpi=130, metadata=metadata)
