@@ -1,0 +1,68 @@
+"""JSON Lines, and the same objects indented or in one array."""
+
+import json
+import re
+from collections.abc import Iterator
+from typing import Any
+
+from innerworks.circuits.pairfiles.columns import Column, ColumnFinder
+from innerworks.circuits.pairfiles.limits import bounded
+from innerworks.circuits.pairfiles.records import Cell, Number, Record, Unreadable
+from innerworks.pipeline.errors import InputError
+
+# What may stand between objects: an array's own punctuation, and comment lines.
+_BETWEEN = re.compile(r"(?:[\s,\[\]]+|(?:#|//)[^\n]*)*")
+
+
+class _Object(tuple[tuple[str, Any], ...]):
+    """A JSON object's items in order, so that a repeated key is seen and not overwritten."""
+
+
+def looks_like_json(text: str) -> bool:
+    return re.match(r'\s*(\[\s*)?\{\s*"', text) is not None
+
+
+def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[Record]:
+    layouts: dict[tuple[str, ...], dict[str, Column]] = {}
+    records = []
+    for line, item in bounded(_values(text, name), name):
+        origin = f"{name}, line {line}"
+        if not isinstance(item, _Object):
+            raise InputError(f'{origin}: expected one object for each pair, as in {{"clean": ...}}.')
+        keys = tuple(key for key, _ in item)
+        if keys not in layouts:
+            layouts[keys] = finder.locate(keys, origin)
+        columns = layouts[keys]
+        records.append(Record(origin, columns, {r: _cell(item[c.index][1]) for r, c in columns.items()}))
+    return records
+
+
+def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
+    decoder = json.JSONDecoder(object_pairs_hook=_Object, parse_int=Number, parse_float=Number)
+    line, start, end = 1, 0, 0
+    while (between := _BETWEEN.match(text, end)) and between.end() < len(text):
+        line += text.count("\n", start, between.end())
+        start = between.end()
+        try:
+            value, end = decoder.raw_decode(text, start)
+        except json.JSONDecodeError as error:
+            raise InputError(
+                f"{name}, line {line}: not valid JSON ({error.msg}: line {error.lineno}, "
+                f"column {error.colno})."
+            ) from None
+        except RecursionError:
+            raise InputError(f"{name}, line {line}: the JSON is nested too deeply.") from None
+        yield line, value
+    if text.lstrip().startswith("[") and not text.rstrip().endswith("]"):
+        raise InputError(f"{name}: the JSON array is not closed, so the file may have been cut short.")
+
+
+def _cell(value: Any) -> Cell:
+    if value is None or isinstance(value, float):  # The only floats are NaN and Infinity.
+        return ""
+    items = value if isinstance(value, list) else [value]
+    if not all(isinstance(item, str) for item in items):
+        return Unreadable("holds neither text, a number nor a flat list of them. Put the text in quotes.")
+    if any(re.search("[\ud800-\udfff]", item) for item in items):
+        return Unreadable("holds half of a Unicode surrogate pair.")
+    return value

@@ -1,0 +1,140 @@
+"""A file to a list of pairs. Whatever needs a tokenizer is left to `pairs.align`."""
+
+import os
+import re
+import warnings
+from collections.abc import Mapping
+from pathlib import Path
+
+from innerworks.circuits.pairfiles import cells
+from innerworks.circuits.pairfiles.columns import ANSWERS, PROMPTS, ColumnFinder
+from innerworks.circuits.pairfiles.decoding import decode
+from innerworks.circuits.pairfiles.delimited import read_delimited
+from innerworks.circuits.pairfiles.jsonlines import looks_like_json, read_json_lines
+from innerworks.circuits.pairfiles.limits import MAX_BYTES, check_size
+from innerworks.circuits.pairfiles.records import Record
+from innerworks.circuits.pairfiles.workbook import read_workbook
+from innerworks.circuits.pairs import Answer, Pair
+from innerworks.pipeline.errors import InputError
+
+_INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\u2060\ufeff\ufffd]")
+_OTHER_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an xls or a password-protected workbook",
+    b"\x1f\x8b": "compressed with gzip",
+    b"PAR1": "a Parquet file",
+    b"version https://git-lfs": "a Git LFS pointer (run `git lfs pull`)",
+}
+
+
+def read_pairs(
+    path: str | os.PathLike[str],
+    *,
+    columns: Mapping[str, str] | None = None,
+    tokenizer: str | None = None,
+    verbatim: bool = False,
+    sheet: str | None = None,
+    encoding: str | None = None,
+) -> list[Pair]:
+    """The pairs in a CSV, TSV, JSON Lines or xlsx file, in file order.
+
+    Args:
+        columns: The file's own names for `clean`, `corrupted`, `correct` and `incorrect`. The keys
+            `correct_ids` and `correct_text` (likewise for `incorrect`) also say what the column holds.
+        tokenizer: Hub id or folder of the tokenizer that made the file's token ids, if it has any.
+        verbatim: Never put a space before an answer, and expect characters such as the no-break space.
+        sheet: The sheet to read, where several of a workbook's sheets hold pairs.
+        encoding: The encoding of a text file that is not Unicode, such as cp1252.
+
+    Raises:
+        InputError: Naming the row and column, for anything that is missing or could be read in two ways.
+    """
+    file = Path(path).expanduser()
+    records = _records(file, ColumnFinder(columns or {}, file.name), sheet, encoding)
+    if not records:
+        raise InputError(f"{file.name} holds no pairs.")
+    pairs = [_pair(record, tokenizer, verbatim) for record in records]
+    _check_numbers(records, pairs, tokenizer, file.name)
+    if not verbatim:
+        _warn_of_invisible(pairs)
+    return pairs
+
+
+def _records(file: Path, finder: ColumnFinder, sheet: str | None, encoding: str | None) -> list[Record]:
+    """The format is told from the content, since a file named .csv often holds something else."""
+    try:
+        check_size(file.stat().st_size, file.name)
+        with file.open("rb") as stream:
+            data = stream.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise InputError(f"Cannot read the pair file {file}: {error.strerror}.") from None
+    check_size(len(data), file.name)  # A pipe has no size until it is read.
+    if data.startswith(b"PK\x03\x04"):
+        return read_workbook(data, finder, file.name, sheet)
+    for start, what in _OTHER_FORMATS.items():
+        if data.startswith(start):
+            raise InputError(f"{file.name} is {what}. Pair files are CSV, TSV, JSON Lines or xlsx.")
+    text = decode(data, file.name, encoding)
+    if not text.strip():
+        return []
+    if file.suffix.lower() in (".jsonl", ".ndjson", ".json") or looks_like_json(text):
+        return read_json_lines(text, finder, file.name)
+    return read_delimited(text, finder, file.name)
+
+
+def _pair(record: Record, tokenizer: str | None, verbatim: bool) -> Pair:
+    def where(role: str) -> str:
+        return f"{record.origin}: column {record.columns[role].name!r}"
+
+    def answer(role: str) -> Answer:
+        column = record.columns[role]
+        if not column.ids:
+            return cells.text_answer(record.cells[role], where(role), declared=column.declared)
+        ids = cells.id_answer(record.cells[role], where(role))
+        if tokenizer is None:
+            raise InputError(
+                f"{where(role)} holds token ids, which mean other words to another tokenizer. Set "
+                "`tokenizer` to the hub id or folder of the one that made them, or use columns with text."
+            )
+        return ids
+
+    clean, corrupted = (cells.prompt(record.cells[role], where(role)) for role in PROMPTS)
+    correct, incorrect = map(answer, ANSWERS)
+    has_ids = any(column.ids for column in record.columns.values())
+    return Pair(
+        clean,
+        corrupted,
+        correct,
+        incorrect,
+        origin=record.origin,
+        tokenizer=tokenizer if has_ids else None,
+        verbatim=verbatim,
+    )
+
+
+def _check_numbers(records: list[Record], pairs: list[Pair], tokenizer: str | None, name: str) -> None:
+    """Numbers in a plainly named column are text. Say so where they look more like token ids."""
+    if any(records[0].columns[role].ids or records[0].columns[role].declared for role in ANSWERS):
+        return
+    answers = [str(answer) for pair in pairs for answer in (*pair.correct, *pair.incorrect)]
+    if not all(answer.isdecimal() for answer in answers):
+        return
+    remedy = "Map their columns as correct_ids and incorrect_ids, or as correct_text and incorrect_text."
+    if tokenizer is not None:
+        raise InputError(f"{name}: `tokenizer` is set, and the answers could be token ids or text. {remedy}")
+    large = all(len(answer) >= 3 and answer[0] != "0" for answer in answers)
+    if large and not any(character.isdecimal() for pair in pairs for character in pair.clean):
+        message = f"{name}: the answers are read as text, though they look like token ids. {remedy}"
+        warnings.warn(message, stacklevel=3)
+
+
+def _warn_of_invisible(pairs: list[Pair]) -> None:
+    """Pasted text brings characters that look like nothing and change the tokens. They may be meant."""
+    for pair in pairs:
+        texts = map(str, (pair.clean, pair.corrupted, *pair.correct, *pair.incorrect))
+        if found := _INVISIBLE.search("".join(texts)):
+            warnings.warn(
+                f"{pair.origin}: the invisible or damaged character U+{ord(found[0]):04X} is kept, and "
+                "changes the tokens. Remove it throughout the file, or set `verbatim` if it is meant.",
+                stacklevel=3,
+            )
+            return
