@@ -1,0 +1,114 @@
+"""Generate a corpus: disjoint splits in which only the generalisation sets have a PP outside an object."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from random import Random
+
+from nltk import Tree
+
+from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
+from innerworks.compgen.data import surface
+from innerworks.compgen.data.analysis import Clause, analyse, misread
+from innerworks.compgen.data.grammar import Sampler, build_grammar
+from innerworks.compgen.data.japanese import translate
+from innerworks.compgen.data.labels import HELD_OUT, token_labels
+from innerworks.compgen.data.lexicon import LARGEST, choose_lexicon
+from innerworks.compgen.data.logical_form import logical_form
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.progress import progress
+
+LONGEST = 28
+"""Words in a sentence. Complements nest without end, and one very long sentence would pad a whole batch."""
+DRAWS_PER_SENTENCE = 4
+"""Past this, so many draws are repeats that the distinct sentences no longer follow the grammar's weights."""
+LABELLED = ("scrub", "scrub_test")
+
+
+def generate_corpus(
+    *,
+    seed: int = 0,
+    lexicon_size: int | None = None,
+    train: int = 80_000,
+    validation: int = 2_000,
+    test: int = 10_000,
+    mask: int = 15_000,
+    mask_validation: int = 3_000,
+    gen: int = 12_000,
+    scrub: int = 9_000,
+    scrub_test: int = 1_000,
+    hints: int = 0,
+) -> Corpus:
+    """Draw every split. `mask`, `mask_validation` and `gen` are sizes per pattern.
+
+    The scrubbing splits are a third each of training-like, PP-IOBJ and PP-SUBJ sentences. `hints` adds to
+    `train` that many sentences with a relative clause on a held-out position, half for each pattern, and
+    changes nothing else.
+    """
+    sizes = {"train": train, "validation": validation, "test": test}
+    per_pattern = {"mask": mask, "mask_validation": mask_validation, "gen": gen}
+    scrubbing = {"scrub": scrub, "scrub_test": scrub_test}
+    for name, size in (sizes | per_pattern | scrubbing).items():
+        if size < 1:
+            raise InputError(f"The size of {name} must be at least 1, not {size}.")
+    if hints < 0:
+        raise InputError(f"The number of hints cannot be negative, but is {hints}.")
+
+    plan = {"train": sizes}
+    for pattern in HELD_OUT:
+        plan[pattern] = {f"{pattern}.{name.removeprefix('mask_')}": n for name, n in per_pattern.items()}
+    splits: dict[str, list[Example]] = {name: [] for shares in plan.values() for name in shares}
+    splits |= {name: [] for name in scrubbing}
+    for turn, shares in enumerate(plan.values()):
+        shares |= {name: len(range(turn, size, len(plan))) for name, size in scrubbing.items()}
+    plan |= {"hint_iobj": {"train": hints - hints // 2}, "hint_subj": {"train": hints // 2}}
+
+    sampler = Sampler(build_grammar(choose_lexicon(lexicon_size)))
+    for kind, shares in plan.items():
+        # Frequent sentences are drawn early, so filling the splits in turn would leave the last with rare
+        # ones only. Each sentence goes to a random place instead.
+        random = Random(f"{seed} {kind}")
+        places = [name for name, size in shares.items() for _ in range(size)]
+        if not places:
+            continue
+        random.shuffle(places)
+        trees = _distinct_trees(sampler, kind, len(places), random, lexicon_size or LARGEST)
+        for name in progress(places, f"Generating {kind} sentences"):
+            splits[name].append(to_example(next(trees), labelled=name in LABELLED))
+    for name, examples in splits.items():
+        Random(f"{seed} {name} order").shuffle(examples)  # so that any prefix is a fair sample
+    return Corpus(splits, tuple(HELD_OUT), TASKS)
+
+
+def _distinct_trees(sampler: Sampler, kind: str, count: int, random: Random, words: int) -> Iterator[Tree]:
+    """Trees of different sentences. Kinds differ in structure, so they cannot share a sentence."""
+    seen: set[str] = set()
+    for _ in range(DRAWS_PER_SENTENCE * count + 100):
+        drawn = sampler.draw(kind, random)
+        if drawn and len(drawn[1]) <= LONGEST and (sentence := " ".join(drawn[1])) not in seen:
+            seen.add(sentence)
+            yield drawn[0]
+    raise InputError(
+        f"A lexicon of {words} words cannot supply {count:,} different {kind} sentences: "
+        f"{DRAWS_PER_SENTENCE} times as many draws gave {len(seen):,}. Use a larger lexicon or smaller splits."
+    )
+
+
+def to_example(tree: Tree, *, labelled: bool = False) -> Example:
+    """The English, both targets and, if asked, the labels of a tree whose root is `ROOT-<kind>`."""
+    first, *rest = tree.leaves()
+    source = (first.capitalize(), *rest)
+    clause = analyse(tree)
+    held_out = HELD_OUT.get(tree.label().removeprefix("ROOT-"))
+    return Example(
+        source=source,
+        targets=_targets(clause),
+        construction=clause.construction,
+        pp_depth=surface.pp_depth(surface.shape(source)),
+        labels=token_labels(tree, clause) if labelled else None,
+        wrong=_targets(misread(clause, held_out)) if held_out else {},
+    )
+
+
+def _targets(clause: Clause) -> dict[str, Tokens]:
+    return {"mt": translate(clause), "sp": logical_form(clause)}

@@ -1,0 +1,236 @@
+"""The probabilistic grammar of the English side, and a sampler for it.
+
+Trees have the Penn Treebank's shape. A symbol is its Treebank category followed by what the grammar and the
+other modules need to know: `NP-<position>-...`, `VP-<construction>-...`, `PP-mod-<depth>`. Positions are
+`subj`, `dobj`, `iobj` (the recipient, with or without "to"), `by`, `head` (the noun that a modifier follows)
+and `place` (the noun inside a modifying PP).
+
+One grammar has a start symbol for each kind of sentence. The weights are set so that distinct training
+sentences over the full lexicon have about the construction shares and lengths of Kumon and Yanaka's data.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect
+from collections.abc import Iterable, Mapping
+from itertools import accumulate
+from random import Random
+
+from nltk import PCFG, Nonterminal, ProbabilisticProduction, Tree
+
+from innerworks.compgen.data.lexicon import Lexicon
+
+Rules = dict[str, Mapping[str, float]]
+"""Left side -> right side -> weight. A symbol that is no left side is a word."""
+
+KINDS = ("train", "pp_iobj", "pp_subj", "hint_iobj", "hint_subj")
+
+# construction: (what its subject may be, its verb class, what follows the verb)
+FRAMES = {
+    "unergative": ("animate", "unergative", ""),
+    "object_omitted": ("animate", "omissible", ""),
+    "unaccusative": ("any", "unaccusative", ""),
+    "transitive": ("animate", "object", "NP-dobj-any"),
+    "double_object": ("animate", "dative", "NP-iobj-animate NP-dobj-inanimate"),
+    "to_dative": ("animate", "dative", "NP-dobj-inanimate PP-to"),
+    "complement": ("animate", "saying", "SBAR-that"),
+    "infinitive": ("animate", "control", "S-to"),
+    "passive": ("any", "object", ""),
+    "passive_double_object": ("animate", "dative", "NP-dobj-inanimate"),
+    "passive_to_dative": ("inanimate", "dative", "PP-to"),
+}
+CLAUSES = {
+    "unergative": 3.5,
+    "object_omitted": 2.5,
+    "unaccusative": 4,
+    "transitive": 13,
+    "double_object": 8,
+    "to_dative": 7,
+    "complement": 14.5,
+    "infinitive": 7.5,
+    "passive": 19,
+    "passive_double_object": 11,
+    "passive_to_dative": 10.5,
+}
+INFINITIVES = {
+    "unergative": 12,
+    "object_omitted": 8,
+    "transitive": 40,
+    "double_object": 15,
+    "to_dative": 15,
+    "complement": 10,
+}
+SUBJECT_RELATIVES = {"unergative": 2, "unaccusative": 2, "transitive": 4, "double_object": 1, "to_dative": 1}
+MODIFIED_RECIPIENTS = {"passive_to_dative": 40, "to_dative": 31, "double_object": 30}
+
+BY_SHARE = 0.65
+NAME_SHARE = 0.3
+OBJECT_PP_SHARE = 0.29
+OBJECT_RELATIVE_SHARE = 0.075
+DEEPER_PP_SHARES = (0.2, 0.08, 0.0)
+"""How often a PP at depth 1, 2 and 3 holds another. The same in every split, so that only position is new."""
+
+
+def build_grammar(lexicon: Lexicon) -> PCFG:
+    """The grammar of every kind of sentence. `ROOT-<kind>` derives one kind."""
+    rules = _sentences() | _noun_phrases() | _words(lexicon)
+    symbols = {name: Nonterminal(name) for name in rules}
+    productions = [
+        ProbabilisticProduction(
+            symbols[left], [symbols.get(s, s) for s in right.split()], prob=weight / sum(choices.values())
+        )
+        for left, choices in rules.items()
+        for right, weight in choices.items()
+        if weight > 0
+    ]
+    return PCFG(symbols["ROOT"], productions)
+
+
+def _sentences() -> Rules:
+    rules: Rules = {"ROOT": {f"ROOT-{kind}": 1 for kind in KINDS}}
+    rules |= {f"ROOT-{kind}": {f"S-{kind} .": 1} for kind in KINDS}
+
+    def verb_phrase(construction: str, form: str, variant: str = "", swap: Mapping[str, str] = {}) -> str:
+        """Add a frame's VP, with some of its symbols swapped for others, and return its symbol."""
+        _, verb_class, rest = FRAMES[construction]
+        rest = " ".join(swap.get(symbol, symbol) for symbol in rest.split())
+        name = f"VP-{construction}-{form}{variant}"
+        if construction.startswith("passive"):
+            core = f"V-{verb_class}-participle {rest}"
+            rules[name] = {f"was {name}-main": 1}
+            rules[f"{name}-main"] = {core: 1 - BY_SHARE, f"{core} PP-by": BY_SHARE}
+        else:
+            rules[name] = {f"V-{verb_class}-{form} {rest}": 1}
+        return name
+
+    def clauses(subject: str) -> dict[str, float]:
+        return {f"NP-subj-{FRAMES[c][0]}{subject} {verb_phrase(c, 'past')}": w for c, w in CLAUSES.items()}
+
+    rules["S-train"] = clauses("")
+    rules["PP-to"] = {"to NP-iobj-animate": 1}
+    rules["PP-by"] = {"by NP-by-animate": 1}
+    rules["SBAR-that"] = {"that S-train": 1}
+    rules["S-to"] = {"VP-to": 1}
+    rules["VP-to"] = {f"to {verb_phrase(c, 'base')}": w for c, w in INFINITIVES.items()}
+
+    for modifier in ("pp", "hint"):
+        rules[f"S-{modifier}_subj"] = clauses(f"-{modifier}")
+        swap = {"NP-iobj-animate": f"NP-iobj-animate-{modifier}", "PP-to": f"PP-to-{modifier}"}
+        rules[f"PP-to-{modifier}"] = {f"to NP-iobj-animate-{modifier}": 1}
+        rules[f"S-{modifier}_iobj"] = {
+            f"NP-subj-{FRAMES[c][0]} {verb_phrase(c, 'past', f'-{modifier}', swap)}": w
+            for c, w in MODIFIED_RECIPIENTS.items()
+        }
+
+    # Relative clauses are active and hold no other, or "by" and objects could belong to either verb.
+    inner = {f"NP-dobj-{noun}": f"NP-dobj-{noun}-inner" for noun in ("any", "inanimate")}
+    gap = dict.fromkeys(inner, "")
+    rules["S-subject_gap-animate"] = {
+        verb_phrase(c, "past", "-inner", inner): w for c, w in SUBJECT_RELATIVES.items()
+    }
+    rules["S-subject_gap-inanimate"] = {verb_phrase("unaccusative", "past", "-inner"): 1}
+    transitive, dative = (
+        f"NP-subj-animate {verb_phrase(c, 'past', '-gap', gap)}" for c in ("transitive", "to_dative")
+    )
+    rules["S-object_gap-animate"] = {transitive: 1}
+    rules["S-object_gap-inanimate"] = {transitive: 3, dative: 1}
+    rules["SBAR-relative-animate"] = {"that S-subject_gap-animate": 6, "that S-object_gap-animate": 4}
+    rules["SBAR-relative-inanimate"] = {"that S-subject_gap-inanimate": 2, "that S-object_gap-inanimate": 8}
+    return rules
+
+
+def _noun_phrases() -> Rules:
+    def mix(*parts: tuple[float, Mapping[str, float]]) -> dict[str, float]:
+        return {right: share * weight for share, choices in parts for right, weight in choices.items()}
+
+    rules: Rules = {}
+    for noun, animate in (("animate", 1.0), ("inanimate", 0.0), ("any", 0.4)):
+        shares = {"animate": animate, "inanimate": 1 - animate}
+        names = animate * NAME_SHARE
+        plain = {"N-name": names, "DT N-animate": animate - names, "DT N-inanimate": 1 - animate}
+        with_pp = {f"NP-head-{kind} PP-mod-1": share for kind, share in shares.items()}
+        with_relative = {f"NP-head-{kind} SBAR-relative-{kind}": share for kind, share in shares.items()}
+        for position in ("subj", "iobj", "by") if noun == "animate" else ("subj",):
+            rules[f"NP-{position}-{noun}"] = plain
+            if position != "by":
+                rules[f"NP-{position}-{noun}-pp"] = with_pp
+                rules[f"NP-{position}-{noun}-hint"] = with_relative
+        if noun != "animate":
+            inner = mix((1 - OBJECT_PP_SHARE, plain), (OBJECT_PP_SHARE, with_pp))
+            rules[f"NP-dobj-{noun}-inner"] = inner
+            rules[f"NP-dobj-{noun}"] = mix(
+                (1 - OBJECT_RELATIVE_SHARE, inner), (OBJECT_RELATIVE_SHARE, with_relative)
+            )
+
+    places = {"in": "container", "on": "surface", "beside": "place"}
+    for noun in ("animate", "inanimate", *places.values()):
+        rules[f"NP-head-{noun}"] = {f"DT N-{noun}": 1}
+    for depth, deeper in enumerate(DEEPER_PP_SHARES, start=1):
+        rules[f"PP-mod-{depth}"] = {f"{word} NP-place-{noun}-{depth}": 1 for word, noun in places.items()}
+        for noun in places.values():
+            nested = f"NP-head-{noun} PP-mod-{depth + 1}"
+            rules[f"NP-place-{noun}-{depth}"] = {f"DT N-{noun}": 1 - deeper, nested: deeper}
+    return rules
+
+
+def _words(lexicon: Lexicon) -> Rules:
+    def zipf(words: Iterable[str]) -> dict[str, float]:
+        return {word: 1 / rank for rank, word in enumerate(words, start=1)}
+
+    rules: Rules = {
+        "DT": {"a": 1, "the": 1},
+        "N-inanimate": {"N-thing": 85, "N-place": 15},
+        "N-place": {"N-container": 1, "N-surface": 1, "N-landmark": 1},
+    }
+    rules |= {f"N-{name}": zipf(nouns) for name, nouns in lexicon.nouns.items()}
+    for form in ("base", "past", "participle"):
+        for name, verbs in lexicon.verbs.items():
+            rules[f"V-{name}-{form}"] = zipf(getattr(verb, form) for verb in verbs)
+        takes_object = {"transitive": 5, "omissible": 2, "unaccusative": 3}
+        rules[f"V-object-{form}"] = {f"V-{name}-{form}": weight for name, weight in takes_object.items()}
+    return rules
+
+
+class Sampler:
+    """Draws derivations from a grammar; nltk can only enumerate them.
+
+    A noun that the sentence already has is drawn again. Rejecting the whole sentence instead would favour
+    short sentences, the more so the smaller the lexicon.
+    """
+
+    REDRAWS = 20
+
+    def __init__(self, grammar: PCFG) -> None:
+        by_symbol: dict[str, list[ProbabilisticProduction]] = {}
+        for production in grammar.productions():
+            by_symbol.setdefault(str(production.lhs()), []).append(production)
+        self._choices = {
+            symbol: (
+                list(accumulate(p.prob() for p in productions[:-1])),
+                [tuple(map(str, p.rhs())) for p in productions],
+            )
+            for symbol, productions in by_symbol.items()
+        }
+
+    def draw(self, kind: str, random: Random) -> tuple[Tree, list[str]] | None:
+        """A tree and its words, or None if the sentence ran out of nouns."""
+        choices, uniform = self._choices, random.random
+        words: list[str] = []
+        distinct = True
+
+        def expand(symbol: str) -> Tree | str:
+            nonlocal distinct
+            if symbol not in choices:
+                words.append(symbol)
+                return symbol
+            bounds, rights = choices[symbol]
+            for _ in range(self.REDRAWS):
+                right = rights[bisect(bounds, uniform())]
+                if not (symbol.startswith("N-") and right[0] in words):
+                    break
+            else:
+                distinct = False
+            return Tree(symbol, [expand(child) for child in right])
+
+        tree = expand(f"ROOT-{kind}")
+        return (tree, words) if distinct else None
