@@ -6,6 +6,8 @@ Where a corpus comes from, and what can be asked of it (modules of `innerworks.c
         mask=15_000, mask_validation=3_000, gen=12_000, scrub=9_000, scrub_test=1_000, hints=0) -> Corpus
         # lexicon_size: nouns + names + verbs, None for all; hints: sentences added to train
     data.foreign.read_corpus(folder, *, seed=0, carve_train=False, carve_gen=False) -> Corpus
+        # carve_train: without a train file, split dev and test anew. carve_gen: without a generalisation
+        # set, hold out nested PPs as the pattern "pp_recursion"; otherwise such a corpus has no patterns
     data.labels.concepts(pattern) -> tuple[str, ...]    # eight, such as "constituency.iobj-mod"
     data.labels.label_names(concept) -> tuple[str, ...]    # the columns, the same for any sentences
     data.labels.label_matrix(example, concept) -> np.ndarray    # float32 [source tokens, columns]
@@ -46,7 +48,7 @@ class Example:
     labels: tuple[Tokens, ...] | None = None
     """The names of each source token's labels. Only the two scrubbing splits carry them."""
     wrong: dict[str, Tokens] = field(default_factory=dict)
-    """By task, the targets under a wrong reading of the held-out phrase. Only generated patterns have them."""
+    """By task, the targets under a wrong reading of the held-out phrase, in generated patterns only."""
 
 
 @dataclass(frozen=True)

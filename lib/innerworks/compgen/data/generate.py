@@ -90,7 +90,8 @@ def _distinct_trees(sampler: Sampler, kind: str, count: int, random: Random, wor
             yield drawn[0]
     raise InputError(
         f"A lexicon of {words} words cannot supply {count:,} different {kind} sentences: "
-        f"{DRAWS_PER_SENTENCE} times as many draws gave {len(seen):,}. Use a larger lexicon or smaller splits."
+        f"{DRAWS_PER_SENTENCE} times as many draws gave {len(seen):,}. "
+        "Use a larger lexicon or smaller splits."
     )
 
 

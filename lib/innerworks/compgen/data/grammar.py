@@ -5,8 +5,8 @@ other modules need to know: `NP-<position>-...`, `VP-<construction>-...`, `PP-mo
 `subj`, `dobj`, `iobj` (the recipient, with or without "to"), `by`, `head` (the noun that a modifier follows)
 and `place` (the noun inside a modifying PP).
 
-One grammar has a start symbol for each kind of sentence. The weights are set so that distinct training
-sentences over the full lexicon have about the construction shares and lengths of Kumon and Yanaka's data.
+One grammar has a start symbol for each kind of sentence. The weights are set so that distinct sentences
+over the full lexicon have about the construction shares and lengths of Kumon and Yanaka's data.
 """
 
 from __future__ import annotations
@@ -20,7 +20,8 @@ from nltk import PCFG, Nonterminal, ProbabilisticProduction, Tree
 
 from innerworks.compgen.data.lexicon import Lexicon
 
-Rules = dict[str, Mapping[str, float]]
+Choices = Mapping[str, float]
+Rules = dict[str, Choices]
 """Left side -> right side -> weight. A symbol that is no left side is a word."""
 
 KINDS = ("train", "pp_iobj", "pp_subj", "hint_iobj", "hint_subj")
@@ -39,19 +40,35 @@ FRAMES = {
     "passive_double_object": ("animate", "dative", "NP-dobj-inanimate"),
     "passive_to_dative": ("inanimate", "dative", "PP-to"),
 }
+# Weights of the constructions in: any finite clause of training, the main clause under a modified subject,
+# the main clause around a modified recipient, an infinitive, and a relative clause that lacks its subject.
 CLAUSES = {
-    "unergative": 3.5,
-    "object_omitted": 2.5,
-    "unaccusative": 4,
-    "transitive": 13,
-    "double_object": 8,
-    "to_dative": 7,
-    "complement": 14.5,
-    "infinitive": 7.5,
-    "passive": 19,
-    "passive_double_object": 11,
-    "passive_to_dative": 10.5,
+    "unergative": 4.2,
+    "object_omitted": 3,
+    "unaccusative": 4.5,
+    "transitive": 14,
+    "double_object": 7,
+    "to_dative": 6.5,
+    "complement": 13.3,
+    "infinitive": 7,
+    "passive": 18,
+    "passive_double_object": 11.5,
+    "passive_to_dative": 11,
 }
+MODIFIED_SUBJECTS = {
+    "unergative": 6,
+    "object_omitted": 5,
+    "unaccusative": 6.5,
+    "transitive": 11.5,
+    "double_object": 4.6,
+    "to_dative": 5,
+    "complement": 9,
+    "infinitive": 5.7,
+    "passive": 25.5,
+    "passive_double_object": 10,
+    "passive_to_dative": 11,
+}
+MODIFIED_RECIPIENTS = {"passive_to_dative": 40, "to_dative": 30.5, "double_object": 29.5}
 INFINITIVES = {
     "unergative": 12,
     "object_omitted": 8,
@@ -61,12 +78,12 @@ INFINITIVES = {
     "complement": 10,
 }
 SUBJECT_RELATIVES = {"unergative": 2, "unaccusative": 2, "transitive": 4, "double_object": 1, "to_dative": 1}
-MODIFIED_RECIPIENTS = {"passive_to_dative": 40, "to_dative": 31, "double_object": 30}
 
-BY_SHARE = 0.65
+BY_SHARE = 0.63
+HELD_OUT_BY_SHARE = 0.49
 NAME_SHARE = 0.3
-OBJECT_PP_SHARE = 0.29
-OBJECT_RELATIVE_SHARE = 0.075
+OBJECT_PP_SHARE = 0.275
+OBJECT_RELATIVE_SHARE = 0.071
 DEEPER_PP_SHARES = (0.2, 0.08, 0.0)
 """How often a PP at depth 1, 2 and 3 holds another. The same in every split, so that only position is new."""
 
@@ -97,33 +114,37 @@ def _sentences() -> Rules:
         name = f"VP-{construction}-{form}{variant}"
         if construction.startswith("passive"):
             core = f"V-{verb_class}-participle {rest}"
+            by = HELD_OUT_BY_SHARE if variant else BY_SHARE
             rules[name] = {f"was {name}-main": 1}
-            rules[f"{name}-main"] = {core: 1 - BY_SHARE, f"{core} PP-by": BY_SHARE}
+            rules[f"{name}-main"] = {core: 1 - by, f"{core} PP-by": by}
         else:
             rules[name] = {f"V-{verb_class}-{form} {rest}": 1}
         return name
 
-    def clauses(subject: str) -> dict[str, float]:
-        return {f"NP-subj-{FRAMES[c][0]}{subject} {verb_phrase(c, 'past')}": w for c, w in CLAUSES.items()}
+    def clauses(weights: Choices, subject: str, variant: str, swap: Mapping[str, str]) -> Choices:
+        return {
+            f"NP-subj-{FRAMES[c][0]}{subject} {verb_phrase(c, 'past', variant, swap)}": weight
+            for c, weight in weights.items()
+        }
 
-    rules["S-train"] = clauses("")
+    rules["S-train"] = clauses(CLAUSES, "", "", {})
     rules["PP-to"] = {"to NP-iobj-animate": 1}
     rules["PP-by"] = {"by NP-by-animate": 1}
     rules["SBAR-that"] = {"that S-train": 1}
     rules["S-to"] = {"VP-to": 1}
     rules["VP-to"] = {f"to {verb_phrase(c, 'base')}": w for c, w in INFINITIVES.items()}
 
+    inner = {
+        f"NP-dobj-{noun}": f"NP-dobj-{noun}-inner" for noun in ("any", "inanimate")
+    }  # no relative clause
     for modifier in ("pp", "hint"):
-        rules[f"S-{modifier}_subj"] = clauses(f"-{modifier}")
-        swap = {"NP-iobj-animate": f"NP-iobj-animate-{modifier}", "PP-to": f"PP-to-{modifier}"}
-        rules[f"PP-to-{modifier}"] = {f"to NP-iobj-animate-{modifier}": 1}
-        rules[f"S-{modifier}_iobj"] = {
-            f"NP-subj-{FRAMES[c][0]} {verb_phrase(c, 'past', f'-{modifier}', swap)}": w
-            for c, w in MODIFIED_RECIPIENTS.items()
-        }
+        recipient = f"NP-iobj-animate-{modifier}"
+        swap = inner | {"NP-iobj-animate": recipient, "PP-to": f"PP-to-{modifier}"}
+        rules[f"PP-to-{modifier}"] = {f"to {recipient}": 1}
+        rules[f"S-{modifier}_iobj"] = clauses(MODIFIED_RECIPIENTS, "", f"-{modifier}_iobj", swap)
+        rules[f"S-{modifier}_subj"] = clauses(MODIFIED_SUBJECTS, f"-{modifier}", f"-{modifier}_subj", {})
 
     # Relative clauses are active and hold no other, or "by" and objects could belong to either verb.
-    inner = {f"NP-dobj-{noun}": f"NP-dobj-{noun}-inner" for noun in ("any", "inanimate")}
     gap = dict.fromkeys(inner, "")
     rules["S-subject_gap-animate"] = {
         verb_phrase(c, "past", "-inner", inner): w for c, w in SUBJECT_RELATIVES.items()
@@ -140,7 +161,7 @@ def _sentences() -> Rules:
 
 
 def _noun_phrases() -> Rules:
-    def mix(*parts: tuple[float, Mapping[str, float]]) -> dict[str, float]:
+    def mix(*parts: tuple[float, Choices]) -> Choices:
         return {right: share * weight for share, choices in parts for right, weight in choices.items()}
 
     rules: Rules = {}

@@ -40,7 +40,7 @@ def label_names(concept: str) -> tuple[str, ...]:
     kind, _, variant = concept.partition(".")
     if kind not in KINDS or variant not in VARIANTS:
         raise InputError(
-            f"Unknown concept {concept!r}. Write {' or '.join(KINDS)}, a dot, and one of {', '.join(VARIANTS)}."
+            f"Unknown concept {concept!r}. Write {' or '.join(KINDS)}, a dot and one of {', '.join(VARIANTS)}"
         )
     if kind == "constituency":
         phrases = (*NOUN_PHRASES, "VP") if variant == "all" else NOUN_PHRASES
@@ -104,7 +104,7 @@ def _mark_phrases(labels: list[set[str]], node: Tree | str, start: int, noun_phr
 
 
 def _mark_clause(labels: list[set[str]], clause: Clause) -> None:
-    """Basic Universal Dependencies: "that" fills a relative clause's gap, and an infinitive has no subject."""
+    """Basic Universal Dependencies: "that" fills a relative clause's gap; an infinitive has no subject."""
     relations = {
         "subj": "nsubj:pass" if clause.passive else "nsubj",
         "dobj": "obj",
