@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 import re
 from collections import defaultdict
 from collections.abc import Iterator
@@ -74,7 +75,9 @@ def read_corpus(
     if not patterns:
         notes.append("The corpus has no generalisation set, so there are no subnetworks to search for.")
     notes.append("The corpus has no trees, so its tokens have no labels and concept scrubbing is skipped.")
-    return Corpus(splits, tuple(patterns), tasks, tuple(notes))
+    # Notes are stored with the corpus, which should not depend on where its folder lies.
+    portable = tuple(note.replace(f" in {folder}{os.sep}", " in ") for note in notes)
+    return Corpus(splits, tuple(patterns), tasks, portable)
 
 
 def _read_folder(folder: Path, notes: list[str]) -> tuple[Groups, Groups]:

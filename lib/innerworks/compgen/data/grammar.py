@@ -134,9 +134,8 @@ def _sentences() -> Rules:
     rules["S-to"] = {"VP-to": 1}
     rules["VP-to"] = {f"to {verb_phrase(c, 'base')}": w for c, w in INFINITIVES.items()}
 
-    inner = {
-        f"NP-dobj-{noun}": f"NP-dobj-{noun}-inner" for noun in ("any", "inanimate")
-    }  # no relative clause
+    # An "inner" object may have a PP but no relative clause.
+    inner = {f"NP-dobj-{noun}": f"NP-dobj-{noun}-inner" for noun in ("any", "inanimate")}
     for modifier in ("pp", "hint"):
         recipient = f"NP-iobj-animate-{modifier}"
         swap = inner | {"NP-iobj-animate": recipient, "PP-to": f"PP-to-{modifier}"}

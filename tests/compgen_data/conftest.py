@@ -1,0 +1,49 @@
+from functools import cache
+
+import pytest
+from nltk import BottomUpLeftCornerChartParser
+
+from innerworks.compgen.data.generate import generate_corpus, to_example
+from innerworks.compgen.data.grammar import build_grammar
+from innerworks.compgen.data.lexicon import choose_lexicon
+
+
+@pytest.fixture(scope="session")
+def generated():
+    return generate_corpus(
+        train=8000,
+        validation=200,
+        test=500,
+        mask=300,
+        mask_validation=100,
+        gen=1000,
+        scrub=900,
+        scrub_test=90,
+    )
+
+
+@pytest.fixture(scope="session")
+def tiny_sizes():
+    return {
+        "train": 300,
+        "validation": 20,
+        "test": 40,
+        "mask": 30,
+        "mask_validation": 10,
+        "gen": 40,
+        "scrub": 31,
+        "scrub_test": 8,
+    }
+
+
+@pytest.fixture(scope="session")
+def readings():
+    """Every example that the full grammar derives for a sentence, found by chart parsing."""
+    parser = BottomUpLeftCornerChartParser(build_grammar(choose_lexicon()))
+
+    @cache
+    def read(sentence):
+        words = [word.lower() if word in ("A", "The") else word for word in sentence.split()]
+        return [to_example(root[0], labelled=True) for root in parser.parse(words)]
+
+    return read

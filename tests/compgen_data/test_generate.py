@@ -1,0 +1,137 @@
+import os
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from innerworks.compgen.corpus import Corpus
+from innerworks.compgen.data import surface
+from innerworks.compgen.data.generate import generate_corpus
+from innerworks.compgen.data.grammar import FRAMES
+from innerworks.compgen.data.lexicon import LARGEST, SMALLEST
+from innerworks.compgen.data.statistics import PUBLISHED, describe, split_table, unknown_words
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import content_hash
+
+NAMES = ("train", "validation", "test", "mask", "mask_validation", "gen", "scrub", "scrub_test")
+
+
+@settings(max_examples=15)
+@given(
+    st.fixed_dictionaries(dict.fromkeys(NAMES, st.integers(1, 150))),
+    st.integers(SMALLEST, LARGEST),
+    st.integers(0, 2**32),
+)
+def test_splits_have_their_sizes_and_share_no_sentence(sizes, words, seed):
+    corpus = generate_corpus(**sizes, lexicon_size=words, seed=seed)
+    expected = {name: sizes[name] for name in ("train", "validation", "test", "scrub", "scrub_test")}
+    for pattern in ("pp_iobj", "pp_subj"):
+        expected[f"{pattern}.mask"], expected[f"{pattern}.gen"] = sizes["mask"], sizes["gen"]
+        expected[f"{pattern}.validation"] = sizes["mask_validation"]
+    assert {name: len(examples) for name, examples in corpus.splits.items()} == expected
+    assert len({e.source for examples in corpus.splits.values() for e in examples}) == sum(expected.values())
+
+
+def test_a_small_lexicon_keeps_every_construction_and_tests_what_it_trains(tiny_sizes):
+    corpus = generate_corpus(**tiny_sizes | {"train": 4000, "test": 4000}, lexicon_size=40)
+    assert {example.construction for example in corpus["train"]} == set(FRAMES)
+    # Short sentences run out early here. Splits filled in turn would differ by about a token.
+    train, test = (describe([e.source for e in corpus[split]]) for split in ("train", "test"))
+    assert train["mean_length"] == pytest.approx(test["mean_length"], abs=0.25)
+
+
+def test_a_lexicon_that_cannot_supply_the_splits_says_so(tiny_sizes, monkeypatch):
+    monkeypatch.setattr(
+        "innerworks.compgen.data.generate.LONGEST", 3
+    )  # leaves 12 sentences, so it fails soon
+    with pytest.raises(InputError, match="lexicon of 26 words cannot supply 374 different train sentences"):
+        generate_corpus(**tiny_sizes, lexicon_size=SMALLEST)
+
+
+@pytest.mark.parametrize(("name", "value"), [("gen", 0), ("train", -5), ("hints", -1)])
+def test_bad_sizes_are_named(name, value):
+    with pytest.raises(InputError, match=name):
+        generate_corpus(**{name: value})
+
+
+def test_nouns_are_zipf_like_and_not_repeated_in_a_sentence(generated):
+    counts = Counter(word for example in generated["train"] for word in example.source)
+    assert counts["book"] / counts["hat"] == pytest.approx(4, rel=0.25)
+    assert not any(example.source.count("child") > 1 for example in generated["train"])
+
+
+def test_the_same_seed_gives_the_same_bytes_in_another_process(tiny_sizes, tmp_path):
+    for seed in (0, 1):
+        generate_corpus(**tiny_sizes, seed=seed).save(tmp_path / str(seed))
+    script = (
+        "import sys; from innerworks.compgen.data.generate import generate_corpus;"
+        f"generate_corpus(**{tiny_sizes}).save(sys.argv[1])"
+    )
+    environment = os.environ | {"PYTHONHASHSEED": "7", "PYTHONPATH": os.pathsep.join(sys.path)}
+    subprocess.run([sys.executable, "-c", script, tmp_path / "again"], env=environment, check=True)
+    assert content_hash(tmp_path / "0") == content_hash(tmp_path / "again") != content_hash(tmp_path / "1")
+
+
+def test_a_saved_corpus_loads_equal_and_one_split_at_a_time(tiny_sizes, tmp_path):
+    corpus = generate_corpus(**tiny_sizes)
+    corpus.save(tmp_path)
+    assert Corpus.load(tmp_path) == corpus
+
+    train = tmp_path / "split.train.json"
+    train.write_bytes(train.read_bytes()[:1000])
+    loaded = Corpus.load(tmp_path)
+    assert "train" in loaded
+    assert loaded["scrub"] == corpus["scrub"]
+    with pytest.raises(InputError, match="split.train.json is damaged"):
+        loaded["train"]
+    with pytest.raises(InputError, match="no split 'dev'. It has: train, validation"):
+        loaded["dev"]
+
+
+def test_shares_and_lengths_are_near_the_authors(generated):
+    table = split_table(generated).set_index(["corpus", "split", "measure"])["value"].sort_index()
+    for ours, theirs in (("train", "test"), ("pp_iobj.gen",) * 2, ("pp_subj.gen",) * 2):
+        difference = (table["ours", ours] - table["published", theirs]).abs()
+        assert difference["mean_length"] < 0.8
+        assert difference.drop("has_nested_pp").max(skipna=False) < 4
+
+
+def test_the_published_figures_are_those_of_the_authors_files(public):
+    folder = public / "cg-interp"
+    groups = ("*/[dt]e*_en.txt", "pp-iobj/gen_en.txt", "pp-subj/gen_en.txt")
+    for column, group in enumerate(groups):
+        lines = [line for path in folder.glob(group) for line in path.read_text().splitlines()]
+        measured = describe([tuple(line.split()[:-1]) for line in lines])
+        assert measured == pytest.approx({name: row[column] for name, row in PUBLISHED.items()}, abs=0.006)
+
+
+def test_the_words_alone_give_what_the_tree_gives(generated):
+    intransitive = dict.fromkeys(("unergative", "object_omitted", "unaccusative"), "intransitive")
+    for example in generated["train"] + generated["scrub"]:
+        shape, form = surface.shape(example.source), " ".join(example.targets["sp"])
+        found = {name for name, share in describe([example.source]).items() if share == 100}
+        assert ("has_recipient" in found) == ("recipient" in form)
+        assert ("has_complement" in found) == ("ccomp" in form)
+        assert ("has_infinitive" in found) == ("xcomp" in form)
+        assert ("has_relative_clause" in found) == (form.count("nmod") > form.count("nmod ."))
+        if surface.construction(shape) == "unknown":
+            assert "has_relative_clause" in found
+        else:
+            assert surface.construction(shape) == intransitive.get(example.construction, example.construction)
+        if example.labels:
+            depths = [int(name[2]) for names in example.labels for name in names if name.startswith("PP")]
+            assert example.pp_depth == max(depths, default=0)
+
+
+def test_unknown_words_are_counted_by_split_and_side(readings):
+    sentences = {
+        "train": ["Emma saw a cake ."],
+        "test": ["Emma saw a cake .", "Liam saw a hat .", "Liam saw Emma ."],
+    }
+    splits = {name: [readings(text)[0] for text in texts] for name, texts in sentences.items()}
+    table = unknown_words(Corpus(splits, (), ("mt", "sp"))).set_index("side")
+    assert table.loc["source"].tolist() == ["test", 3, 2, 3, 2, "Liam hat"]
+    assert table.loc["mt", "most_frequent"] == "リアム 帽子"
