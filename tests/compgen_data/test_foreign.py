@@ -92,15 +92,34 @@ def test_overlapping_files_never_give_overlapping_splits(drawn):
 
 def test_a_folder_without_a_train_file_is_split_only_on_request(tmp_path):
     write(tmp_path, {"dev.tsv": tsv(range(60)), "test.tsv": tsv(range(40, 100))})
-    with pytest.raises(InputError, match="no train file.*carve_train"):
+    with pytest.raises(InputError, match="no train file.*train_from"):
         read_corpus(tmp_path)
-    corpus = read_corpus(tmp_path, carve_train=True)
+    corpus = read_corpus(tmp_path, train_from="pooled")
     assert sizes(corpus) == {"train": 81, "validation": 9, "test": 10}
     assert_disjoint(corpus)
     assert "Repeated sentences left out of dev and test: 20 (0 with other targets)." in corpus.notes
     assert (
-        corpus == read_corpus(tmp_path, carve_train=True) != read_corpus(tmp_path, carve_train=True, seed=1)
+        corpus
+        == read_corpus(tmp_path, train_from="pooled")
+        != read_corpus(tmp_path, train_from="pooled", seed=1)
     )
+
+
+def test_training_on_dev_keeps_the_whole_test_file_out_of_training(tmp_path):
+    write(tmp_path, {"dev.tsv": tsv(range(60)), "test.tsv": tsv(range(40, 100))})
+    corpus = read_corpus(tmp_path, train_from="dev")
+    assert sizes(corpus) == {"train": 36, "validation": 4, "test": 60}
+    assert_disjoint(corpus)
+    assert "Sentences left out of train because an evaluated set has them: 20." in corpus.notes
+
+
+@pytest.mark.parametrize(
+    ("name", "train_from", "message"),
+    [("train", "pooled", "has a train file"), ("test", "dev", "no dev file"), ("dev", "all", "not 'all'")],
+)
+def test_train_from_must_fit_the_folder(tmp_path, name, train_from, message):
+    with pytest.raises(InputError, match=message):
+        read_corpus(write(tmp_path, {f"{name}.tsv": tsv(range(30))}), train_from=train_from)
 
 
 def test_nested_phrases_are_held_out_only_on_request(tmp_path):
@@ -145,6 +164,12 @@ def test_an_empty_target_is_noted_with_its_line_and_shifts_nothing(tmp_path):
     assert all(e.source[1] == e.targets["sp"][0] for e in corpus["train"])
 
 
+def test_japanese_without_spaces_is_noted(tmp_path):
+    files = parallel("train", range(20))
+    files["train_ja.txt"] = files["train_ja.txt"].replace(" ", "")
+    assert read_corpus(write(tmp_path, files)).notes[0].startswith("Every mt target is one token.")
+
+
 TRAIN = parallel("train", range(20))
 
 
@@ -160,7 +185,11 @@ TRAIN = parallel("train", range(20))
         (TRAIN | parallel("gen_few", range(30, 33)), "generalisation set few: it has 3 of the 10"),
         (TRAIN | parallel("gen_test", range(30, 40)), "'test' cannot name a generalisation set"),
         (parallel("train", range(20), ["en", "ja"]) | {"test.tsv": CLEAN}, "No task"),
-        ({"train.tsv": CLEAN + "no tabs here\n"}, "train.tsv, line 21: .* found 1 column"),
+        ({"train.tsv": CLEAN + "no tabs here\n"}, "train.tsv, line 21: found 1 column"),
+        ({"train.tsv": lines("{0}\tA cat{0} ran .\tcat{0}", range(20))}, "first column holds"),
+        ({"train.tsv": lines("primitive\tA cat{0} ran .\tcat{0}", range(20))}, "first column holds"),
+        ({"train.tsv": "target\tsource\n" + CLEAN}, "sentence in a later column"),
+        ({"train.tsv": "a\tb\n" + lines("A cat{0} ran .\t\tcat{0}", range(20))}, "most .* are empty.*line 2"),
         ({"train.tsv": "\n\n"}, "train.tsv is empty"),
         ({"train.tsv": "source\ttarget\n"}, "train.tsv has no sentence"),
         ({"train.tsv": CLEAN.encode("utf-16-le")}, "train.tsv is not UTF-8"),
@@ -175,7 +204,7 @@ def test_bad_folders_are_refused_by_name(tmp_path, files, message):
 
 
 def test_the_authors_corpus(public):
-    corpus = read_corpus(public / "cg-interp", carve_train=True)
+    corpus = read_corpus(public / "cg-interp", train_from="pooled")
     assert_disjoint(corpus)
     # 37,232 different sentences, five of them without a logical form
     assert sum(sizes(corpus)[name] for name in ("train", "validation", "test")) == 37_227
@@ -189,7 +218,7 @@ def test_the_authors_corpus(public):
 
 
 def test_cogs(public):
-    corpus = read_corpus(public / "cogs", carve_train=True, carve_gen=True)
+    corpus = read_corpus(public / "cogs", train_from="pooled", carve_gen=True)
     assert_disjoint(corpus)
     assert (sum(sizes(corpus).values()), corpus.tasks, corpus.patterns) == (6000, ("sp",), ("pp_recursion",))
     assert split_table(corpus).query("corpus == 'ours' and measure == 'main_unknown'")["value"].max() == 0

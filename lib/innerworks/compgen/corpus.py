@@ -5,9 +5,9 @@ Where a corpus comes from, and what can be asked of it (modules of `innerworks.c
     data.generate.generate_corpus(*, seed=0, lexicon_size=None, train=80_000, validation=2_000, test=10_000,
         mask=15_000, mask_validation=3_000, gen=12_000, scrub=9_000, scrub_test=1_000, hints=0) -> Corpus
         # lexicon_size: nouns + names + verbs, None for all; hints: sentences added to train
-    data.foreign.read_corpus(folder, *, seed=0, carve_train=False, carve_gen=False) -> Corpus
-        # carve_train: without a train file, split dev and test anew. carve_gen: without a generalisation
-        # set, hold out nested PPs as the pattern "pp_recursion"; otherwise such a corpus has no patterns
+    data.foreign.read_corpus(folder, *, seed=0, train_from="train", carve_gen=False) -> Corpus
+        # train_from: "train", or "dev" or "pooled" for a folder without a train file. A folder without a
+        # generalisation set has no patterns, unless carve_gen holds out nested PPs as "pp_recursion"
     data.labels.concepts(pattern) -> tuple[str, ...]    # eight, such as "constituency.iobj-mod"
     data.labels.label_names(concept) -> tuple[str, ...]    # the columns, the same for any sentences
     data.labels.label_matrix(example, concept) -> np.ndarray    # float32 [source tokens, columns]

@@ -9,12 +9,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from typing import Literal, get_args
 
 from innerworks.compgen.corpus import TASKS, Corpus, Example
 from innerworks.compgen.data.text_files import read_parallel, read_tsv
 from innerworks.pipeline.errors import InputError
 
 Groups = dict[str, list[Example]]
+TrainFrom = Literal["train", "dev", "pooled"]
 
 PARTS = {"train": "train", "test": "test"} | dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
 SIDES = {
@@ -35,13 +37,13 @@ _PARALLEL = re.compile(rf"{_NAME}[._-](?P<side>{'|'.join(SIDES)})(?:\.txt)?")
 
 
 def read_corpus(
-    folder: Path | str, *, seed: int = 0, carve_train: bool = False, carve_gen: bool = False
+    folder: Path | str, *, seed: int = 0, train_from: TrainFrom = "train", carve_gen: bool = False
 ) -> Corpus:
     """Read the files in `folder` and its direct subfolders. `Corpus.notes` says what was changed or left out.
 
-    The two options act only where files are missing. Without a train file, `carve_train` pools dev and test
-    and splits them anew. Without a generalisation set, `carve_gen` holds out the sentences with a PP inside
-    a PP as the pattern `pp_recursion`. No evaluated sentence is ever in `train`.
+    A folder without a train file needs `train_from`: "dev" trains on the dev files and keeps the test files
+    for testing, and "pooled" splits the two together anew. In a folder without a generalisation set,
+    `carve_gen` holds out the sentences with a PP inside a PP. No evaluated sentence is ever in `train`.
     """
     folder = Path(folder)
     if not folder.is_dir():
@@ -50,13 +52,12 @@ def read_corpus(
     parts, patterns = _read_folder(folder, notes)
     tasks = _common_tasks(_pool(parts), TASKS, "train, dev and test", notes)
     parts = {name: _with_tasks(examples, tasks) for name, examples in parts.items()}
-    if "train" not in parts:
-        if not carve_train:
-            raise InputError(
-                f"{folder} has no train file. Add one, or set carve_train to split dev and test anew."
+    for task in tasks:
+        if all(len(e.targets[task]) == 1 for e in _pool(parts)):
+            notes.append(
+                f"Every {task} target is one token. If they are sentences, put spaces between words."
             )
-        parts = {"train": _distinct(_pool(parts), "dev and test", notes)}
-        notes.append("There is no train file: dev and test were pooled and split anew.")
+    parts = _with_train(folder, parts, train_from, notes)
     if carve_gen and not patterns:
         patterns = {"pp_recursion": [e for e in _pool(parts) if e.pp_depth > 1]}
         notes.append(
@@ -142,6 +143,25 @@ def _pattern_name(text: str) -> str:
             "use 1 to 60 letters or digits, other than train, validation and test."
         )
     return name
+
+
+def _with_train(folder: Path, parts: Groups, train_from: TrainFrom, notes: list[str]) -> Groups:
+    if train_from not in get_args(TrainFrom):
+        raise InputError(f"train_from must be one of {', '.join(get_args(TrainFrom))}, not {train_from!r}.")
+    if "train" in parts:
+        if train_from != "train":
+            raise InputError(f"{folder} has a train file, so train_from must be 'train', not {train_from!r}.")
+        return parts
+    if train_from == "pooled":
+        notes.append("There is no train file: dev and test were pooled and split anew.")
+        return {"train": _distinct(_pool(parts), "dev and test", notes)}
+    if train_from not in parts:
+        raise InputError(
+            f"{folder} has no {train_from} file. Set train_from to 'dev' to train on dev files, "
+            "or to 'pooled' to split dev and test files anew."
+        )
+    notes.append("There is no train file: the dev files are the training set.")
+    return {"train" if name == "dev" else name: examples for name, examples in parts.items()}
 
 
 def _in_distribution(parts: Groups, held_out: list[Example], seed: int, notes: list[str]) -> Groups:

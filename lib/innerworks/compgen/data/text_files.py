@@ -16,6 +16,7 @@ LARGEST_FILE = 500 * 2**20
 LONGEST_LINE = 1024
 """Tokens in a sentence or target. COGS's deepest logical forms have about half as many."""
 SOURCE_HEADERS = {"source", "src", "sentence", "input", "english", "en", "text"}
+COLUMNS = "a sentence, a logical form and optionally a category, in that order, separated by tabs"
 
 _QUOTED = re.compile(r'"(?! )((?:[^"]|"")*)(?<! )"')
 _TAG = re.compile(r"<[^<>]+>")
@@ -49,12 +50,14 @@ def read_tsv(path: Path, notes: list[str]) -> list[tuple[Example, str]]:
         if not line or (not rows and cells[0].lower() in SOURCE_HEADERS):
             continue
         if len(cells) not in (2, 3):
-            raise InputError(
-                f"{path}, line {number}: expected a sentence, a logical form and optionally a category, "
-                f"separated by tabs, but found {len(cells)} column(s)."
-            )
+            raise InputError(f"{path}, line {number}: found {len(cells)} column(s). Expected {COLUMNS}.")
+        if not rows and SOURCE_HEADERS.intersection(map(str.lower, cells)):
+            raise InputError(f"{path}: the header has the sentence in a later column. Expected {COLUMNS}.")
         rows[number] = [*cells, ""]
     complete = _complete(((number, cells[:2]) for number, cells in rows.items()), [path, path], notes)
+    sentences, forms = ({row[column] for _, row in complete} for column in (0, 1))
+    if 2 * len(sentences) < len(forms) or all("".join(words).isdigit() for words in sentences):
+        raise InputError(f"{path}: the first column holds categories or row numbers. Expected {COLUMNS}.")
     return [(_example(words, {"sp": form}), rows[number][2]) for number, (words, form) in complete]
 
 
@@ -77,6 +80,8 @@ def _complete(
     if not complete:
         raise InputError(f"{paths[0]} has no sentence with a target.")
     for path, numbers in gaps.items():
+        if len(numbers) > len(complete):
+            raise InputError(f"{path}: most sentences or targets are empty, the first on line {numbers[0]}.")
         lines = ", ".join(map(str, numbers[:5])) + (", ..." if len(numbers) > 5 else "")
         notes.append(f"Sentences left out for an empty side in {path}: {len(numbers):,} (line {lines}).")
     return complete
