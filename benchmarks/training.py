@@ -1,0 +1,122 @@
+"""Training speed at the paper's size, as ratios of process CPU time on one thread.
+
+Each contender first takes an untimed step, so that allocating and compiling kernels is not counted.
+"""
+
+import math
+import time
+from collections.abc import Callable, Sequence
+from functools import partial
+from itertools import islice
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+from torch.nn.utils.rnn import pad_sequence
+
+from innerworks.compgen.batches import Batch, Pair, Sentences
+from innerworks.compgen.data.generate import generate_corpus
+from innerworks.compgen.design import pairs
+from innerworks.compgen.masks import mask_training
+from innerworks.compgen.model import Architecture, Transformer, sinusoids
+from innerworks.compgen.optimise import Objective, Optimiser, Precision, Schedule
+from innerworks.compgen.training import new_model, weight_training
+from innerworks.compgen.vocabulary import END, PAD, START
+from innerworks.pipeline.stage import reuse_freed_memory
+
+BATCH = 256
+
+
+class Stock(nn.Module):
+    """`nn.Transformer` as tutorials use it."""
+
+    def __init__(self, like: Transformer) -> None:
+        super().__init__()
+        shape = like.shape
+        self.source = nn.Embedding(len(like.source_words), shape.width)
+        self.target = nn.Embedding(len(like.target_words), shape.width)
+        self.body = nn.Transformer(
+            shape.width, shape.heads, shape.layers, shape.layers, shape.feed_forward, batch_first=True
+        )
+        self.output = nn.Linear(shape.width, len(like.target_words))
+        self.positions = sinusoids(0, 256, shape.width, like.device)
+
+    def forward(self, source: Tensor, prefix: Tensor) -> Tensor:
+        hidden = self.body(
+            F.dropout(self.source(source) + self.positions[: source.shape[1]], 0.1),
+            F.dropout(self.target(prefix) + self.positions[: prefix.shape[1]], 0.1),
+            tgt_mask=torch.ones(prefix.shape[1], prefix.shape[1], dtype=torch.bool).triu(1),
+            src_key_padding_mask=source == PAD,
+            memory_key_padding_mask=source == PAD,
+        )
+        return self.output(hidden)
+
+
+def seconds(step: Callable[[], object]) -> float:
+    start = time.process_time()
+    step()
+    return time.process_time() - start
+
+
+def stock_step(model: Transformer, sentences: Sequence[Pair]) -> float:
+    """One step on the first batch in file order. It compiles nothing, so two sentences warm it up."""
+    stock = Stock(model)
+    adam = torch.optim.AdamW(stock.parameters(), 1e-4)
+
+    def step(rows: Sequence[Pair]) -> None:
+        sources = [torch.tensor(model.source_words.encode(source)) for source, _ in rows]
+        targets = [torch.tensor([START, *model.target_words.encode(target), END]) for _, target in rows]
+        source, target = (pad_sequence(side, True, PAD) for side in (sources, targets))
+        logits = stock(source, target[:, :-1])
+        F.cross_entropy(logits.flatten(0, 1), target[:, 1:].flatten(), ignore_index=PAD).backward()
+        adam.step()
+        adam.zero_grad()
+
+    step(sentences[:2])
+    return seconds(partial(step, sentences[:BATCH]))
+
+
+def typical_batch(sentences: Sentences) -> Batch:
+    """Of an epoch's batches, the smallest that holds at least the mean number of positions."""
+
+    def positions(batch: Batch) -> int:
+        return batch.source.numel() + batch.prefix.numel()
+
+    epoch = list(islice(sentences.shuffled(BATCH, seed=0), len(sentences) // BATCH))
+    mean = sum(map(positions, epoch)) / len(epoch)
+    return min((batch for batch in epoch if positions(batch) >= mean), key=positions)
+
+
+def our_step(optimiser: Optimiser, objective: Objective, batch: Batch) -> float:
+    step = partial(optimiser.step, objective, batch, 0, 1e-4)
+    step()
+    return seconds(step)
+
+
+def run() -> list[tuple[str, str, str]]:
+    """(work, measured, target), on English to Japanese with the full lexicon."""
+    reuse_freed_memory()
+    torch.set_num_threads(1)
+    others = dict.fromkeys(("validation", "test", "mask", "mask_validation", "gen", "scrub", "scrub_test"), 1)
+    training = pairs(generate_corpus(train=48 * BATCH, **others)["train"], "mt")
+    model = new_model(training, Architecture())
+    sentences = Sentences(model, training)
+    batch, stock = typical_batch(sentences), stock_step(model, training)
+
+    def schedule(precision: Precision) -> Schedule:
+        return Schedule(epochs=1, batch_size=BATCH, learning_rate=1e-4, dropout=0.1, precision=precision)
+
+    plain = our_step(*weight_training(model, sentences, schedule("auto"), 0), batch)
+    single = our_step(*weight_training(model, sentences, schedule("float32"), 0), batch)
+    masked = our_step(*mask_training(model, sentences, schedule("auto"), 0, 1.0, math.log(5)), batch)
+    work = "Seq2seq training at paper size, against a stock nn.Transformer"
+    return [
+        (work, f"{stock / plain:.1f} times as fast", "at least 2.5"),
+        ("The same, both in float32", f"{stock / single:.1f} times as fast", "at least 2.5"),
+        ("Mask training at paper size", f"{masked / plain:.2f} plain steps", "at most 1.5"),
+    ]
+
+
+if __name__ == "__main__":
+    for row in run():
+        print(*row, sep=" | ")

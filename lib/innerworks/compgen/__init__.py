@@ -1,0 +1,1 @@
+"""How does a Transformer generalise compositionally? Models, subnetworks and concept scrubbing."""

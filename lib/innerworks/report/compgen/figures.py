@@ -1,0 +1,200 @@
+"""Figures 4 to 9 of the paper, and those of the controls."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+
+import pandas as pd
+from matplotlib.figure import Figure
+
+from innerworks.report.compgen.charts import Chart
+from innerworks.report.compgen.names import name
+
+Results = Mapping[str, pd.DataFrame]
+
+FIRST_FIGURE = {"pp_iobj": 4, "pp_subj": 7}
+"""The paper gives each pattern three figures: scrubbing, accuracy over training, scrubbing over training."""
+ERASED = "Concept erased"
+GENERALISATION = "Generalisation (%)"
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """A figure that has yet to be drawn. One without rows is left out of the report."""
+
+    stem: str
+    title: str
+    caption: str
+    source: str
+    draw: Callable[[pd.DataFrame], Figure]
+    rows: pd.DataFrame
+    section: str = "Controls"
+
+
+def drawings(results: Results) -> Iterator[Drawing]:
+    for pattern in results["accuracy"]["pattern"].dropna().unique():
+        yield from _paper(results, pattern)
+    yield from _breakdowns(results["breakdown"])
+    yield Drawing(
+        "loss",
+        "Training loss",
+        "Cross-entropy per target token of the base models, with dropout on.",
+        "loss",
+        Chart("epoch", "model", "Epoch", "loss", "Loss", rows="model", top=None).lines,
+        results["loss"].assign(model="base"),
+        "Results",
+    )
+    yield from _mask_controls(results)
+    yield from _erasure_controls(results)
+
+
+def _of_pattern(rows: pd.DataFrame, pattern: str) -> pd.DataFrame:
+    """A pattern's masks and the base model, with `split` as test, gen or wrong."""
+    splits = {"test": "test", f"{pattern}.gen": "gen", f"{pattern}.wrong": "wrong"}
+    rows = rows[(rows["pattern"].isna() | (rows["pattern"] == pattern)) & rows["split"].isin(splits)]
+    return rows.assign(pattern=pattern, split=rows["split"].map(splits))
+
+
+def _by_pattern(rows: pd.DataFrame) -> pd.DataFrame:
+    patterns = rows["pattern"].dropna().unique()
+    return pd.concat([_of_pattern(rows, pattern) for pattern in patterns]) if len(patterns) else rows.iloc[:0]
+
+
+def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
+    def figure(offset: int, stem: str, title: str) -> tuple[str, str]:
+        number = f"Figure {FIRST_FIGURE[pattern] + offset}. " if pattern in FIRST_FIGURE else ""
+        return f"{stem}_{pattern}", f"{number}{name(pattern)}: {title}"
+
+    scrubbed = results["scrubbing"].query("pattern == @pattern and method == 'leace'")
+    yield Drawing(
+        *figure(0, "scrubbing", "concept scrubbing"),
+        "Exact match on generalisation sentences after erasing constituency (const.) or dependency (dep.) "
+        "labels from the encoder: all of them, or only those of PP modification in one position or in any.",
+        "scrubbing",
+        Chart("concept", "model", ERASED, "gen", GENERALISATION).bars,
+        scrubbed[scrubbed["progress"] == 1],
+        "Results",
+    )
+    accuracy = _of_pattern(results["accuracy"], pattern).query("model in ('base', 'subnetwork')")
+    if accuracy["progress"].nunique() == 1:
+        return
+    yield Drawing(
+        *figure(1, "dynamics", "accuracy over training"),
+        "The base model at each checkpoint, and a subnetwork found in that checkpoint.",
+        "accuracy",
+        Chart("epoch", "line", "Epoch").lines,
+        accuracy.assign(line=accuracy["model"].map(name) + ", " + accuracy["split"].map(name).str.lower()),
+        "Results",
+    )
+    subnetworks = scrubbed[scrubbed["model"] == "subnetwork"]
+    kinds = [
+        subnetworks.assign(kind=kind, line=subnetworks["concept"].str.removeprefix(f"{kind}."))
+        for kind in ("constituency", "dependency")
+        if len(subnetworks)
+    ]
+    rows = pd.concat(kinds).query("not line.str.contains('.', regex=False)") if kinds else subnetworks
+    yield Drawing(
+        *figure(2, "scrubbing_dynamics", "scrubbing over training"),
+        "The subnetwork of each checkpoint on generalisation sentences. Each line is a concept erased.",
+        "scrubbing",
+        Chart("epoch", "line", "Epoch", "gen", GENERALISATION, rows="kind").lines,
+        rows,
+        "Results",
+    )
+
+
+def _breakdowns(breakdown: pd.DataFrame) -> Iterator[Drawing]:
+    rows = _by_pattern(breakdown).query("split == 'gen'")
+    axes = {"construction": "Construction", "pp_depth": "PP depth", "length": "Source tokens, from"}
+    for by, label in axes.items():
+        part = rows[rows["by"] == by]
+        if part["value"].nunique() > 1:
+            yield Drawing(
+                f"by_{by}",
+                f"Generalisation by {by.replace('pp_', 'PP ')}",
+                "Exact match of the last checkpoint. The source table gives each group's size.",
+                "breakdown",
+                Chart("value", "model", label).bars,
+                part,
+                "Results",
+            )
+
+
+def _mask_controls(results: Results) -> Iterator[Drawing]:
+    last = _by_pattern(results["accuracy"]).query("progress == 1")
+    if not last["model"].isin(["base", "subnetwork"]).all():
+        yield Drawing(
+            "mask_controls",
+            "What else a mask can do",
+            "Masks with the subnetwork's settings: on untrained layers between the trained embeddings "
+            "and output layer; towards targets that attach the PP wrongly; and with a third of the sentences "
+            "from training, which is not the paper's protocol. If the first two succeed, a good subnetwork "
+            "does not show that the model already held the rule.",
+            "accuracy",
+            Chart("model", "split", "").bars,
+            last,
+        )
+    weights = results["weights"].query("model == 'subnetwork'")
+    short = {"attention": "self", "cross_attention": "cross", "feed_forward": "FF"}
+    places = [
+        f"{stack[:3]} {layer}\n{short[module]}"
+        for stack, layer, module in weights[["stack", "layer", "module"]].to_numpy()
+    ]
+    yield Drawing(
+        "weights_kept",
+        "Weights that the subnetworks keep",
+        "By encoder or decoder layer, and by module: self-attention, cross-attention and feed-forward.",
+        "weights",
+        Chart("place", "model", "", "share", "Kept (%)").bars,
+        weights.assign(place=places, share=100 * weights["kept"] / weights["weights"]).sort_values(
+            ["stack"], ascending=False, kind="stable"
+        ),
+    )
+
+
+def _erasure_controls(results: Results) -> Iterator[Drawing]:
+    last = results["scrubbing"].query("model == 'subnetwork' and progress == 1")
+    random = last[last["method"].isin(["leace", "random_orthogonal", "random_whitened"])]
+    if random["method"].nunique() > 1:
+        yield Drawing(
+            "random_erasure",
+            "Erasure against random erasure of equal rank",
+            "The subnetwork on generalisation sentences. Only what LEACE costs beyond the random erasers "
+            "can be put down to the concept.",
+            "scrubbing",
+            Chart("concept", "method", ERASED, "gen", GENERALISATION).bars,
+            random,
+        )
+    yield Drawing(
+        "erasure_in_distribution",
+        "In-distribution accuracy after erasure",
+        "The subnetwork on test sentences. A fall for a held-out position, which no test sentence uses, is "
+        "damage beyond the concept.",
+        "scrubbing",
+        Chart("concept", "method", ERASED, "test", "Test (%)").bars,
+        random,
+    )
+    rivals = last[last["method"].isin(["leace", "default_svd_tol", "training_mode"])]
+    if rivals["method"].nunique() > 1:
+        yield Drawing(
+            "rival_explanations",
+            "Two other ways to get a remainder",
+            "The subnetwork on generalisation sentences after exact erasure; with concept-erasure's default "
+            "tolerance, which can leave a rare label in place; and with dropout and sampled gates left on.",
+            "scrubbing",
+            Chart("concept", "method", ERASED, "gen", GENERALISATION).bars,
+            rivals,
+        )
+    sites = results["sites"].query("model == 'subnetwork' and method == 'leace'")
+    keys = ["task", "seed", "pattern", "concept"]
+    probes = sites.groupby(keys, sort=False, as_index=False)[["probe_before", "probe_after"]].mean()
+    yield Drawing(
+        "probes",
+        "A linear probe before and after erasure",
+        "Area under the ROC curve in the subnetwork, on sentences that the erasers never saw: the mean over "
+        "labels and sites. 0.5 is chance.",
+        "sites",
+        Chart("concept", "when", ERASED, "area", "Probe AUC", top=1).bars,
+        probes.melt(keys, var_name="when", value_name="area").dropna(),
+    )
