@@ -14,7 +14,7 @@ from innerworks.pipeline.errors import InputError
 
 LARGEST_FILE = 500 * 2**20
 LONGEST_LINE = 1024
-"""Tokens in a sentence or target. COGS's deepest logical forms have about half as many."""
+"""Tokens in a sentence or target. More than this is a lost line break, not a sentence."""
 SOURCE_HEADERS = {"source", "src", "sentence", "input", "english", "en", "text"}
 COLUMNS = "a sentence, a logical form and optionally a category, in that order, separated by tabs"
 
