@@ -1,0 +1,167 @@
+"""The `innerworks` command. Each command imports what it needs when it runs, so that --help is quick."""
+
+import logging
+import sys
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated
+
+import typer
+from typer import Argument, Option
+
+from innerworks.pipeline.errors import InputError
+
+app = typer.Typer(
+    help="Two studies of what happens inside Transformers, as a DVC pipeline.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+
+class Profile(StrEnum):
+    smoke = "smoke"
+    default = "default"
+    paper = "paper"
+
+
+class Study(StrEnum):
+    circuits = "circuits"
+    compgen = "compgen"
+
+
+@app.command()
+def init(
+    folder: Annotated[Path, Argument(metavar="DIR", help="Made if it is not there. Nothing is overwritten.")],
+    profile: Annotated[Profile, Option(help="The size of the run.")] = Profile.default,
+) -> None:
+    """Start a project with its own copy of the pipeline and the code."""
+    from innerworks.project.create import create_project
+
+    create_project(folder, profile.value)
+    print(f"Created {folder} with the {profile.value} profile. Run `dvc repro` there.")
+
+
+@app.command()
+def profile(name: Annotated[Profile, Argument(help="Toy size, 2 CPU cores, or the papers' sizes.")]) -> None:
+    """Write a profile's values into params.yaml."""
+    from innerworks.project.profiles import apply_profile
+    from innerworks.project.repository import find_root
+
+    changes = apply_profile(find_root() / "params.yaml", name.value)
+    print("\n".join(changes) or f"params.yaml already has the {name.value} profile's values.")
+
+
+@app.command()
+def export(
+    name: Annotated[str, Argument(help="The folder to make under results/.")],
+    study: Annotated[Study | None, Option(help="Keep one study. The other may be stale or not run.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace an earlier export of this name.")] = False,
+) -> None:
+    """Keep a finished run's params, lock, metrics and plots under results/NAME."""
+    from innerworks.project.export import export_run
+    from innerworks.project.repository import find_root
+
+    print(f"Wrote {export_run(find_root(), name, study=study.value if study else None, force=force)}")
+
+
+@app.command()
+def compare(
+    runs: Annotated[
+        list[str] | None,
+        Argument(
+            help="DVC experiments, git revisions, result folders or `workspace`. "
+            "By default, the workspace and every folder under results/."
+        ),
+    ] = None,
+    out: Annotated[Path, Option(help="The folder for the tables and figures.")] = Path("dvc_plots/compare"),
+) -> None:
+    """Set the papers' Table 2 side by side across runs, and name the params that differ."""
+    from innerworks.project.runs import load_runs
+    from innerworks.report.comparison import write_comparison
+
+    print(write_comparison(load_runs(runs or []), out))
+    print(f"\nTables and figures are in {out}")
+
+
+def _assignments(values: list[str] | None, option: str, form: str) -> dict[str, str]:
+    found: dict[str, str] = {}
+    for text in values or []:
+        key, _, value = text.partition("=")
+        if not key or not value:
+            raise InputError(f"{option} takes {form}, not {text!r}.")
+        if found.setdefault(key, value) != value:
+            raise InputError(f"{option} gives {key} two values.")
+    return found
+
+
+@app.command()
+def circuits(
+    model: Annotated[str, Argument(help="A hub id or a folder.")],
+    files: Annotated[list[Path], Argument(help="Pair files. Each is a task, named after its file.")],
+    out: Annotated[Path, Option(help="The folder for the scores, matrices and report.")],
+    group: Annotated[
+        list[str] | None, Option(metavar="TASK=GROUP", help="Put a task in a group. Repeatable.")
+    ] = None,
+    column: Annotated[
+        list[str] | None,
+        Option(
+            metavar="[TASK:]ROLE=NAME",
+            help="A file's own name for a column, as in correct=country, for all tasks or one. Repeatable.",
+        ),
+    ] = None,
+    tokenizer: Annotated[str | None, Option(help="The tokenizer that made the files' token ids.")] = None,
+    verbatim: Annotated[bool, Option("--verbatim", help="Never put a space before an answer.")] = False,
+    sheet: Annotated[str | None, Option(help="The sheet of a workbook that has several.")] = None,
+    encoding: Annotated[str | None, Option(help="The encoding of files that are not Unicode.")] = None,
+    steps: Annotated[int, Option(min=1, help="Steps of integrated gradients.")] = 5,
+    share: Annotated[float, Option(min=0, max=1, help="The share of all edges in a circuit.")] = 0.025,
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+) -> None:
+    """Find and compare the circuits of your own tasks, without DVC."""
+    from innerworks.circuits.pairfiles import read_pairs
+
+    names = [file.stem for file in files]
+    if twice := [name for name in names if [other.lower() for other in names].count(name.lower()) > 1]:
+        raise InputError(f"Two files would both be the task {twice[0]!r}. Rename one.")
+    groups = _assignments(group, "--group", "TASK=GROUP")
+    columns: dict[str, dict[str, str]] = {}
+    for key, header in _assignments(column, "--column", "ROLE=NAME or TASK:ROLE=NAME").items():
+        task, _, role = key.rpartition(":")
+        columns.setdefault(task, {})[role] = header
+    if unknown := [task for task in (*groups, *columns) if task and task not in names]:
+        raise InputError(f"There is no task {unknown[0]!r}. The files give {', '.join(names)}.")
+    tasks = {
+        name: read_pairs(
+            file,
+            columns=columns.get("", {}) | columns.get(name, {}),
+            tokenizer=tokenizer,
+            verbatim=verbatim,
+            sheet=sheet,
+            encoding=encoding,
+        )
+        for name, file in zip(names, files, strict=True)
+    }
+
+    from innerworks.standalone import run_circuits  # Last, so that a bad file is refused before torch loads.
+
+    run_circuits(model, tasks, out, groups=groups or None, steps=steps, share=share, device=device)
+    print(f"Results are in {out}")
+
+
+def main() -> None:
+    logger = logging.getLogger("innerworks")
+    logger.addHandler(logging.StreamHandler())
+    logger.setLevel(logging.INFO)
+    logger.propagate = False
+    warnings.showwarning = lambda message, *_, **__: logger.warning("warning: %s", message)
+    try:
+        app(prog_name="innerworks")
+    except (InputError, OSError) as error:
+        sys.exit(f"error: {error}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,72 @@
+"""Write a named set of values into params.yaml, so that the file always shows what really runs."""
+
+import io
+import json
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
+from ruamel.yaml.util import load_yaml_guess_indent
+
+from innerworks.pipeline.files import write_text
+from innerworks.pipeline.params import parse_params, read_yaml
+
+PROFILES = Path(__file__).parent.parent / "profiles"
+
+
+def apply_profile(path: Path, name: str) -> list[str]:
+    """Set the profile's keys, keep comments and all other keys, and describe each change.
+
+    The file is left as it was if the result would not be valid.
+    """
+    read_yaml(path)  # For its message, should the file be missing or malformed.
+    text = path.read_text(encoding="utf-8")
+    yaml = _like(text)
+    document = yaml.load(text)
+    changes = [
+        change
+        for file in sorted(PROFILES.glob("*.yaml"))
+        for change in _merge(document, read_yaml(file)[name], "")
+    ]
+    result = io.StringIO()
+    yaml.dump(document, result)
+    parse_params(YAML(typ="safe", pure=True).load(result.getvalue()))
+    if changes:
+        write_text(path, result.getvalue())
+    return changes
+
+
+def _like(text: str) -> YAML:
+    """A writer in the style of this text."""
+    yaml = YAML()
+    yaml.preserve_quotes = True
+    yaml.width = 4096
+    offset = load_yaml_guess_indent(text)[2] or 0
+    yaml.indent(mapping=2, sequence=offset + 2, offset=offset)
+    yaml.representer.add_representer(
+        type(None), lambda writer, _: writer.represent_scalar("tag:yaml.org,2002:null", "null")
+    )
+    return yaml
+
+
+def _merge(document: Any, values: Mapping[str, Any], prefix: str) -> Iterator[str]:
+    for key, new in values.items():
+        old = document.get(key)
+        if isinstance(old, dict) and isinstance(new, dict):
+            yield from _merge(old, new, f"{prefix}{key}.")
+        elif key not in document or old != new:
+            yield f"{prefix}{key}: {json.dumps(old, default=str)} -> {json.dumps(new)}"
+            if isinstance(old, list) and isinstance(new, list):
+                _refill(old, new)
+            else:
+                document[key] = new
+
+
+def _refill(sequence: Any, values: list[Any]) -> None:
+    """Change a list in place. Its last item holds the comments that follow the list."""
+    following = sequence.ca.items.pop(len(sequence) - 1, None)
+    sequence.clear()
+    sequence.extend(values)
+    if following and values:
+        sequence.ca.items[len(values) - 1] = following

@@ -1,0 +1,127 @@
+"""Gather what each study's contents.json lists, and fill the template."""
+
+import base64
+import json
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import jinja2
+import pandas as pd
+
+from innerworks.pipeline.files import VERSION_KEY, content_hash, read_table, reading, write_text
+from innerworks.report.contents import Item, read_contents
+from innerworks.report.provenance import STUDIES, Entry, flatten, recorded_data, recorded_params, upstream
+
+MAX_ROWS = 400
+_LARGE_SVG = 300_000
+_HEADINGS = {
+    "circuits": (
+        "Do tasks share circuits?",
+        "After Kisako, Kuribayashi and Sasano, 大規模言語モデル内における文法回路と計算回路の重なり.",
+    ),
+    "compgen": ("Is generalisation compositional?", "After Kumon and Yanaka."),
+}
+
+
+def write_page(
+    root: Path,
+    studies: Sequence[str] = STUDIES,
+    *,
+    stages: Mapping[str, Entry] | None = None,
+    params: Mapping[str, Any] | None = None,
+    data: Mapping[str, str] | None = None,
+) -> Path:
+    """Write `root`/plots/report.html from `root`/plots/STUDY/contents.json and the files that it names.
+
+    metrics/STUDY/model.json and environment.json are shown where they exist.
+
+    Args:
+        stages: The entries of dvc.lock, from which each figure's params and data hashes are traced.
+        params: Without DVC, the settings behind every figure.
+        data: Without DVC, a hash for each input, by name.
+    """
+    # Most figures have the same things behind them, so each distinct record is printed once.
+    records: list[dict[str, Any]] = []
+    chapters = []
+    for study in studies:
+        sections: dict[str, list[dict[str, Any]]] = {}
+        for number, item in enumerate(read_contents(root / "plots" / study), start=1):
+            shown = f"{item.path}.svg" if item.kind == "figure" else item.path
+            behind = upstream(stages or {}, [shown, *item.sources])
+            record = {
+                "Model": _facts(root / "metrics" / study / "model.json"),
+                "Params": recorded_params(behind) | flatten(params or {}),
+                "Data": recorded_data(behind) | dict(data or {}),
+                "Libraries and hardware": _facts(root / "metrics" / study / "environment.json"),
+            }
+            if record not in records:
+                records.append(record)
+            block = _block(root, item) | {"id": f"{study}-{number}", "record": records.index(record) + 1}
+            sections.setdefault(item.section, []).append(block)
+        title, credit = _HEADINGS[study]
+        chapters.append({"id": study, "title": title, "credit": credit, "sections": sections})
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters["setting"] = lambda v: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)
+    path = root / "plots" / "report.html"
+    write_text(path, environment.get_template("page.html").render(chapters=chapters, records=records))
+    return path
+
+
+def _facts(path: Path) -> dict[str, Any]:
+    if not path.exists():
+        return {}
+    with reading(path, "JSON"):
+        facts = flatten(json.loads(path.read_text(encoding="utf-8")))
+    return {key: value for key, value in facts.items() if key not in ("format", VERSION_KEY)}
+
+
+def _block(root: Path, item: Item) -> dict[str, Any]:
+    sources = dict.fromkeys([item.path, *item.sources] if item.kind == "table" else item.sources)
+    with reading(root / item.path, item.kind):
+        return {
+            "item": item,
+            "image": _image(root / item.path) if item.kind == "figure" else None,
+            "table": _table(root / item.path) if item.kind == "table" else None,
+            "sources": {source: content_hash(root / source) for source in sources},
+        }
+
+
+def _image(stem: Path) -> str:
+    """As a data URL: inside an <img>, an SVG runs no script and its ids cannot clash with another's."""
+    kind, content = "svg+xml", Path(f"{stem}.svg").read_bytes()
+    if len(content) > _LARGE_SVG and len(png := Path(f"{stem}.png").read_bytes()) < len(content):
+        kind, content = "png", png
+    return f"data:image/{kind};base64,{base64.b64encode(content).decode()}"
+
+
+def _table(path: Path) -> dict[str, Any]:
+    frame = read_table(path)
+    # Whole numbers may be names, such as a task called 007, so they are shown as they were written.
+    whole = tuple(frame.select_dtypes("integer"))
+    numeric = [column in frame.select_dtypes("number") for column in frame]
+    rows = read_table(path, text=whole).head(MAX_ROWS).itertuples(index=False)
+    return {
+        "columns": [str(column).replace("_", " ") for column in frame],
+        "numeric": numeric,
+        "rows": [[_cell(value) for value in row] for row in rows],
+        "left_out": max(len(frame) - MAX_ROWS, 0),
+    }
+
+
+def _cell(value: Any) -> str:
+    if pd.isna(value):
+        return ""
+    if isinstance(value, bool):
+        return "yes" if value else "no"
+    if isinstance(value, float):
+        # Three digits would turn 99.96% into 100.
+        return f"{value:,.0f}" if abs(value) >= 1000 else f"{value:.{4 if abs(value) >= 10 else 3}g}"
+    return str(value)
