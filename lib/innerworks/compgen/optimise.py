@@ -87,8 +87,8 @@ class Optimiser:
             }
             for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
         ]
-        fused = self.device.type in ("cpu", "cuda")
-        self.adam = torch.optim.AdamW(groups, betas=(0.9, schedule.beta2), fused=fused)
+        self.fused = self.device.type in ("cpu", "cuda")
+        self.adam = torch.optim.AdamW(groups, betas=(0.9, schedule.beta2), fused=self.fused)
         self.losses: list[float] = []
         """The mean loss of each `REPORT_EVERY` steps so far."""
 
@@ -109,7 +109,7 @@ class Optimiser:
         for tensor, gradient in zip(tensors, found[1:], strict=True):
             tensor.grad = gradient.contiguous()  # the fused update reads memory in order
         if self.schedule.clip is not None:
-            torch.nn.utils.clip_grad_norm_(tensors, self.schedule.clip, foreach=True)
+            torch.nn.utils.clip_grad_norm_(tensors, self.schedule.clip, foreach=self.fused)
         for group in self.adam.param_groups:
             group["lr"] = rate
         self.adam.step()

@@ -56,7 +56,10 @@ def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
     metrics: dict[str, Any] = {}
     last = accuracy[(accuracy["progress"] == FINAL) & accuracy["model"].isin(["base", SUBNETWORK])]
     means = (
-        last.fillna({"pattern": ""}).groupby(["task", "pattern", "split"], sort=False)["exact_match"].mean()
+        last.astype({"pattern": "string"})
+        .fillna({"pattern": ""})
+        .groupby(["task", "pattern", "split"], sort=False)["exact_match"]
+        .mean()
     )
     for task, pattern, split, value in means.reset_index().itertuples(index=False):
         if split == "test" or split.endswith(".gen"):

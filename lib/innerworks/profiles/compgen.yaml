@@ -35,7 +35,7 @@ smoke:
     masks:
       epochs: 1.0
       batch_size: 24
-      learning_rate: 0.3
+      learning_rate: 0.2
       warmup_epochs: 0.0
       decay_share: 0.5
       beta2: 0.98
@@ -44,7 +44,7 @@ smoke:
       dropout: 0.0
       precision: float32
       penalty: 0.1
-      initial_theta: 3.0
+      initial_theta: 2.5
     scrub:
       svd_tol: 1.0e-6
       sentences: 8
@@ -94,9 +94,9 @@ default:
       precision: auto
     dynamics: [0.2, 0.5]
     masks:
-      epochs: 0.8
+      epochs: 1.0
       batch_size: 24
-      learning_rate: 0.3
+      learning_rate: 0.2
       warmup_epochs: 0.0
       decay_share: 0.5
       beta2: 0.98
@@ -105,7 +105,7 @@ default:
       dropout: 0.0
       precision: auto
       penalty: 0.1
-      initial_theta: 3.0
+      initial_theta: 2.5
     scrub:
       svd_tol: 1.0e-6
       sentences: 400

@@ -34,7 +34,11 @@ def over_seeds(values: pd.Series) -> str:
 
 
 def table2(accuracy: pd.DataFrame) -> pd.DataFrame:
-    last = accuracy.query("progress == 1 and model in ('base', 'subnetwork')").fillna({"pattern": ""})
+    last = (
+        accuracy.query("progress == 1 and model in ('base', 'subnetwork')")
+        .astype({"pattern": "string"})
+        .fillna({"pattern": ""})
+    )
     last = last[(last["split"] == "test") | last["split"].str.endswith(".gen")]
     rows = []
     for _, seeds in last.groupby(["task", "pattern", "split"], sort=False):

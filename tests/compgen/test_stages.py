@@ -1,0 +1,160 @@
+"""The stages' own code, called in turn in one process. The smoke run covers them under DVC."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+import innerworks
+from innerworks.compgen.causal import Analysis
+from innerworks.compgen.tables import headline
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import content_hash, read_table
+from innerworks.pipeline.params import parse_params, read_yaml
+from innerworks.pipeline.stage import Run
+from innerworks.report.compgen import study
+from innerworks.report.compgen.charts import Chart
+from innerworks.report.compgen.tables import table2
+from innerworks.report.contents import read_contents
+from stages import (
+    compgen_corpus,
+    compgen_evaluate,
+    compgen_mask,
+    compgen_report,
+    compgen_tables,
+    compgen_train,
+)
+
+PARAMS = read_yaml(Path(__file__).parents[2] / "params.yaml")
+PROFILES = read_yaml(Path(innerworks.__file__).parent / "profiles" / "compgen.yaml")
+
+
+def merged(values, changes):
+    return values | {k: merged(values[k], v) if isinstance(v, dict) else v for k, v in changes.items()}
+
+
+def params(profile="smoke", **changes):
+    return parse_params(
+        merged(merged(PARAMS, PROFILES[profile]), {"compgen": changes, "run": {"device": "cpu"}})
+    )
+
+
+def run(stage, settings, *args):
+    scratch = Path(".scratch", "-".join([stage.__name__, *args]))
+    stage.main(Run(settings, list(args), scratch))
+
+
+def run_study(settings):
+    run(compgen_corpus, settings)
+    for task in settings.compgen.tasks:
+        for seed in settings.compgen.seeds:
+            for stage in (compgen_train, compgen_mask, compgen_evaluate):
+                run(stage, settings, task, str(seed))
+    run(compgen_tables, settings)
+    run(compgen_report, settings)
+    return json.loads(Path("metrics/compgen.json").read_text())["compgen"]
+
+
+@pytest.fixture(autouse=True)
+def drawn(tmp_path, monkeypatch):
+    """Work in an empty folder, and keep figures in memory: rendering them takes longer than all the rest."""
+    monkeypatch.chdir(tmp_path)
+    figures = {}
+    monkeypatch.setattr(study, "save", lambda figure, stem: figures.update({Path(stem).name: figure}))
+    return figures
+
+
+def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(drawn, monkeypatch):
+    settings = params(tasks=["sp"])
+    metrics = run_study(settings)["sp"]
+    assert {model: set(scores) for model, scores in metrics.items()} == {
+        "base": {"test", "pp_iobj", "pp_subj"},
+        "pp_iobj_sub": {"test", "gen"},
+        "pp_subj_sub": {"test", "gen"},
+    }
+    titles = [item.title.split(".")[0] for item in read_contents("plots/compgen")]
+    assert titles[:7] == ["Table 2", *(f"Figure {number}" for number in range(4, 10))]
+    assert {"mask_controls", "random_erasure", "rival_explanations", "probes", "weights_kept"} < set(drawn)
+    scrubbed = read_table("metrics/compgen/scrubbing.csv")
+    concepts = scrubbed.groupby(["pattern", "model", "progress", "method"])["concept"].nunique()
+    assert len(concepts) == 2 * (1 + 1 + 5) and set(concepts) == {8, 9}  # 9 with the unscrubbed score
+    assert read_table("metrics/compgen/sites.csv").query("method == 'leace'")["labels_left"].max() == 0
+    assert len(read_table("data/compgen/results/sp-0/predictions.csv")) == 7 * 16
+
+    before = content_hash("models"), content_hash("data")
+    for folder in ("models/compgen/masks", "data/compgen/results"):  # as DVC does before it reruns a stage
+        shutil.rmtree(folder)
+    monkeypatch.setattr(compgen_mask, "fit", None)
+    monkeypatch.setattr(Analysis, "erase", lambda *args, **options: pytest.fail("finished work was redone"))
+    for stage in (compgen_mask, compgen_evaluate):
+        run(stage, settings, "sp", "0")
+    assert (content_hash("models"), content_hash("data")) == before
+
+
+def write_corpus(names):
+    Path("own").mkdir()
+    for number, name in enumerate(names):
+        rows = [f"cat {number} {i} $x$\tcat ( {i % 3} )\n" for i in range(20)]
+        Path(f"own/{name}.tsv").write_text("".join(rows))
+
+
+@pytest.mark.parametrize("sets", [[], ["gen_deep"]])
+def test_a_corpus_without_trees_is_trained_and_probed_but_not_scrubbed(sets, drawn):
+    write_corpus(["train", "test", *sets])
+    metrics = run_study(params(tasks=["sp"], seeds=[0, 5], corpus={"source": "own"}))
+    assert list(metrics["sp"]) == ["base", "deep_sub"][: 1 + len(sets)]
+    table, *_ = read_contents("plots/compgen")
+    assert "2 seeds" in table.caption and "scrubbing was skipped" in table.caption
+    assert ("dynamics_deep" in drawn) == bool(sets)
+    assert "wrong_rule" not in set(read_table("metrics/compgen/accuracy.csv")["model"])
+    assert content_hash("models/compgen/base/sp-0") != content_hash("models/compgen/base/sp-5")
+    with pytest.raises(InputError, match=r"no mt targets. Set compgen.tasks to \[sp\]"):
+        run(compgen_train, params(), "mt", "0")
+
+
+@pytest.mark.parametrize(("name", "task", "models"), [("cg-interp", "mt", 3), ("cogs", "sp", 1)])
+def test_the_public_corpora_go_through(public, name, task, models):
+    for file in (public / name).rglob("*.t[sx][vt]"):
+        copy = Path("own", file.relative_to(public / name))
+        copy.parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes(b"".join(file.read_bytes().splitlines(keepends=True)[:40]))
+    metrics = run_study(params(tasks=[task], dynamics=[], corpus={"source": "own", "train_from": "pooled"}))
+    assert len(metrics[task]) == models
+    assert read_table("metrics/compgen/unknown_words.csv")["unknown_tokens"].sum() > 0
+
+
+def test_seeds_become_a_mean_and_a_sample_deviation():
+    keys = {"task": "mt", "model": "base", "pattern": None, "split": "pp_iobj.gen", "order_invariant": None}
+    accuracy = pd.DataFrame({**keys, "progress": [1, 1, 1, 0.5], "exact_match": [40.0, 50.0, 60.0, 0.0]})
+    assert headline(accuracy) == {"mt": {"base": {"pp_iobj": 50}}}
+    assert table2(accuracy)[["Exact match", "Published"]].to_numpy().tolist() == [
+        ["50.0 ± 10.0", "47.0 ± 2.2"]
+    ]
+    (ax,) = Chart("split", "model", "", rows="model").bars(accuracy[:3]).axes
+    assert [bar.get_height() for bar in ax.patches] == [50]
+    assert ax.collections[0].get_segments()[0][:, 1].tolist() == [40, 60]
+
+
+def test_the_paper_profile_has_the_published_settings():
+    paper = params("paper").compgen
+    train, masks, sizes = paper.train, paper.masks, paper.corpus.sizes
+    assert (train.learning_rate, train.epochs, train.batch_size, train.weight_decay) == (1e-4, 500, 256, 0.1)
+    assert (masks.learning_rate, masks.epochs, masks.batch_size, masks.penalty) == (5e-4, 300, 256, 1)
+    assert (sizes.train, sizes.test, sizes.gen, len(paper.seeds)) == (80_000, 10_000, 12_000, 3)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"architecture": {"heads": 5}}, "compgen.architecture: width"),
+        ({"seeds": [1, 1]}, "compgen.seeds: .* twice"),
+        ({"dynamics": [1.0]}, "compgen.dynamics.0"),
+        ({"train": {"dropout": 1}}, "compgen.train.dropout"),
+        ({"masks": {"rate": 0.1}}, "compgen.masks.rate: unknown key"),
+    ],
+)
+def test_a_bad_setting_is_refused_by_name(changes, message):
+    with pytest.raises(InputError, match=message):
+        params(**changes)
