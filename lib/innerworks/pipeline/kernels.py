@@ -47,7 +47,7 @@ def uses_onednn(x: Tensor) -> bool:
         and type(x) in (Tensor, torch.nn.Parameter)
         and x.is_cpu
         and x.dtype == torch.float32
-        and torch.backends.mkldnn.enabled
+        and bool(torch.backends.mkldnn.enabled)
         and not torch.is_autocast_enabled("cpu")
     )
 

@@ -35,6 +35,8 @@ class OwnTask(Section):
     columns: dict[str, str] | None = None
     tokenizer: Text | None = None
     verbatim: bool = False
+    sheet: Text | None = None
+    encoding: Text | None = None
 
 
 class PairParams(Section):
@@ -57,6 +59,7 @@ class StatisticsParams(Section):
     groups: Annotated[list[Text], Field(min_length=2, max_length=2)]
     normalise: Literal["row", "column", "none"]
     bootstrap: Positive
+    shared: Annotated[list[Text], Field(min_length=2, max_length=2)] | None
 
     @model_validator(mode="after")
     def _groups_differ(self) -> Self:
@@ -91,4 +94,6 @@ class CircuitsParams(Section):
         known = {"calculation", "language", *(task.group for task in self.own_tasks.values())}
         if unknown := [group for group in self.statistics.groups if group not in known]:
             raise ValueError(f"statistics.groups names {unknown[0]!r}; the groups are {sorted(known)}")
+        if unknown := [task for task in self.statistics.shared or () if task not in self.all_tasks]:
+            raise ValueError(f"statistics.shared names {unknown[0]!r}, which is not among the tasks")
         return self

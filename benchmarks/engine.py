@@ -1,0 +1,67 @@
+"""The edge engine's time in plain forward passes, on SmolLM2-135M.
+
+Ratios are given twice. The engine's float32 products use oneDNN, and Hugging Face's MKL, which is slower on
+some processors. With oneDNN switched off both use the same library, and the ratio is the algorithm's alone.
+"""
+
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import torch
+
+from benchmarks.timing import Row, fastest
+from innerworks import circuits
+from innerworks.circuits.tasks.generate import TASKS, generate
+
+MODEL = "HuggingFaceTB/SmolLM2-135M"
+WORKLOAD = Path(__file__).parent.parent / "tests/circuits/reference/pairs/arithmetic.csv"
+
+
+def plain_forward(model: circuits.Model, pairs: list[circuits.Pair]) -> Callable[[], object]:
+    tokens = torch.tensor([pair.clean for pair in model.align(pairs)])
+    return torch.no_grad()(lambda: model.hf.base_model(tokens, use_cache=False))
+
+
+def without_onednn(job: Callable[[], object]) -> Callable[[], object]:
+    def run() -> None:
+        torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
+        try:
+            job()
+        finally:
+            torch.backends.mkldnn.enabled = True  # type: ignore[assignment]
+
+    return run
+
+
+def run() -> list[Row]:
+    model = circuits.load_model(MODEL, device="cpu")
+    pairs = circuits.read_pairs(WORKLOAD)
+    before = TASKS["arithmetic"].preamble(3)
+    prompted = [replace(p, clean=before + p.clean, corrupted=before + p.corrupted) for p in pairs]
+    found = {
+        name: circuits.attribute(model, generate(name, model.tokenizer, 8, 2, examples=3).find).top(0.025)
+        for name in TASKS
+    }
+    jobs: dict[str, Callable[[], object]] = {
+        "attribute": partial(circuits.attribute, model, pairs),
+        "prompted": partial(circuits.attribute, model, prompted),
+        "circuits": partial(circuits.cross_faithfulness, model, {"arithmetic": pairs}, found),
+    }
+    same_library = {f"{name}, MKL": without_onednn(jobs[name]) for name in ("attribute", "circuits")}
+    seconds = fastest({"forward": plain_forward(model, pairs), **jobs, **same_library}, rounds=2)
+
+    def passes(name: str, count: int = 1) -> str:
+        ours, same = (seconds[key] / seconds["forward"] / count for key in (name, f"{name}, MKL"))
+        return f"{ours:.2f} forward passes ({same:.2f} with oneDNN off)"
+
+    return [
+        ("EAP-IG, 5 steps, 64 pairs", f"{passes('attribute')}, {seconds['attribute']:.1f} s", "at most 10"),
+        (
+            "With three worked examples",
+            f"{seconds['prompted'] / seconds['attribute']:.2f} times",
+            "at most 1.2",
+        ),
+        ("Ten circuits on one task, per circuit", passes("circuits", len(found)), "at most 1.1"),
+    ]

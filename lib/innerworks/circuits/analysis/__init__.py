@@ -1,0 +1,1 @@
+"""From scores and measurements to tidy tables. No model is run here."""

@@ -1,0 +1,54 @@
+"""Circuits in the graph JSON of the hannamw/EAP-IG library."""
+
+import json
+from pathlib import Path
+
+import numpy as np
+
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.scores import Circuit, Scores, require_same_graph
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import reading, write_text
+
+
+def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune: bool = False) -> None:
+    """Write every edge's score and the circuit. That library prunes its circuits; `prune` does the same."""
+    graph = scores.graph
+    require_same_graph(graph, circuit.graph)
+    if prune:
+        circuit = circuit.prune()
+    sources, destinations = graph.ends(circuit.edges)
+    nodes = [*graph.sources, "logits"]
+    used = np.isin(np.arange(len(nodes)), [*sources, *graph.node_of(destinations), len(nodes) - 1])
+    edges = zip(
+        graph.names(np.arange(graph.edges)), scores.values.tolist(), circuit.mask.tolist(), strict=True
+    )
+    document = {
+        "cfg": {
+            "n_layers": graph.layers,
+            "n_heads": graph.heads,
+            "parallel_attn_mlp": False,
+            "d_model": graph.width,
+        },
+        "nodes": {name: {"in_graph": flag} for name, flag in zip(nodes, used.tolist(), strict=True)},
+        "edges": {name: {"score": score, "in_graph": flag} for name, score, flag in edges},
+    }
+    write_text(path, json.dumps(document))
+
+
+def read_eap_graph(path: str | Path, *, prune: bool = False) -> tuple[Scores, Circuit]:
+    with reading(path, "EAP-IG graph"):
+        document = json.loads(Path(path).read_bytes())
+        config, edges = document["cfg"], document["edges"]
+        if config["parallel_attn_mlp"]:
+            raise InputError(f"{path} is of a model with parallel attention and MLP, which is not supported.")
+        graph = Graph(config["n_layers"], config["n_heads"], config["d_model"])
+        if len(edges) != graph.edges:
+            raise InputError(f"{path} lists {len(edges)} edges, but {graph} has {graph.edges}.")
+        entries = [edges[name] for name in graph.names(np.arange(graph.edges))]
+        values = np.array([entry["score"] for entry in entries], dtype=np.float32)
+        flags = np.array([entry["in_graph"] for entry in entries])
+        if flags.dtype != bool or not np.isfinite(values).all():
+            raise InputError(f"In {path} each edge needs a finite `score`, and true or false for `in_graph`.")
+    circuit = Circuit(graph, flags)
+    return Scores(graph, values[None], (1,)), circuit.prune() if prune else circuit

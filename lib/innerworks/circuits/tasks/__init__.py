@@ -1,0 +1,1 @@
+"""The ten tasks, and how their pairs are drawn, split and stored."""

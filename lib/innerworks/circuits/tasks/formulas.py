@@ -1,0 +1,103 @@
+"""The five tasks on three-term formulas."""
+
+from collections.abc import Sequence
+from functools import partial
+from random import Random
+from typing import NamedTuple
+
+from innerworks.circuits.tasks.task import Contrast, FewShot, Item
+
+_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+_OPERATORS = {"+": "plus", "-": "minus", "*": "times"}
+_DIGITS = range(1, 10)
+
+
+def _apply(left: int, operator: str, right: int) -> int:
+    return {"+": left + right, "-": left - right, "*": left * right}[operator]
+
+
+class Formula(NamedTuple):
+    a: int
+    first: str
+    b: int
+    second: str
+    c: int
+
+    @property
+    def binds_right(self) -> bool:
+        return self.second == "*" and self.first != "*"
+
+    @property
+    def value(self) -> int:
+        if self.binds_right:
+            return _apply(self.a, self.first, self.b * self.c)
+        return _apply(_apply(self.a, self.first, self.b), self.second, self.c)
+
+    @property
+    def digits(self) -> str:
+        return " ".join(map(str, self))
+
+    @property
+    def words(self) -> str:
+        return " ".join(_NUMBERS[part] if isinstance(part, int) else _OPERATORS[part] for part in self)
+
+    @property
+    def bracketed(self) -> str:
+        return ("{} {} ({} {} {})" if self.binds_right else "({} {} {}) {} {}").format(*self)
+
+
+def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[Formula, Formula]:
+    """Two formulas that differ in one operand and in their values, natural numbers up to `largest`."""
+    while True:
+        a, b, c = rng.choices(_DIGITS, k=3)
+        first, second = rng.choices(list(_OPERATORS), k=2)
+        formula = Formula(a, first, b, second, c)
+        other = formula._replace(**{rng.choice(operands): rng.choice(_DIGITS)})  # type: ignore[arg-type]
+        if formula.value != other.value and all(1 <= f.value <= largest for f in (formula, other)):
+            return formula, other
+
+
+def arithmetic(rng: Random) -> Contrast:
+    x, y = (Item(f"The answer to '{f.digits} =' is", f" {f.value}") for f in _differing_in(rng, "abc", 9))
+    return x, y
+
+
+def arithmetic_words(rng: Random) -> Contrast:
+    formulas = _differing_in(rng, "abc", 9)
+    x, y = (Item(f"The answer to '{f.words} equals' is", f" {_NUMBERS[f.value]}") for f in formulas)
+    return x, y
+
+
+def spell_out(rng: Random) -> Contrast:
+    x, y = (
+        Item(f"The spellout version '{f.digits} =' is", f" {f.words}") for f in _differing_in(rng, "a", 99)
+    )
+    return x, y
+
+
+def to_formula(rng: Random) -> Contrast:
+    formulas = _differing_in(rng, "a", 99)
+    x, y = (Item(f"The numerical formula for '{f.words}' is", f" {f.digits}") for f in formulas)
+    return x, y
+
+
+def formula_bracketing(rng: Random, prompt: str = "The bracketed form of '{}' is") -> Contrast:
+    while True:
+        a, b, c = rng.choices(_DIGITS, k=3)
+        formulas = Formula(a, "*", b, rng.choice("+-"), c), Formula(a, rng.choice("+-"), b, "*", c)
+        if all(f.value >= 1 for f in formulas):
+            x, y = (Item(prompt.format(f.digits), f" {f.bracketed}") for f in formulas)
+            return x, y
+
+
+# Small models are near chance on the paper's wording, even with worked examples. This one was chosen among
+# nine on competence alone, on other pairs than the study's.
+BRACKETING_FEW_SHOT = FewShot(
+    instruction="Put brackets around the multiplication.",
+    first_examples=(
+        Item("4 + 2 * 7 =", " 4 + (2 * 7)"),
+        Item("4 * 2 + 7 =", " (4 * 2) + 7"),
+        Item("6 + 9 * 2 =", " 6 + (9 * 2)"),
+    ),
+    draw=partial(formula_bracketing, prompt="{} ="),
+)

@@ -1,0 +1,82 @@
+"""Draw a task's pairs for one tokenizer."""
+
+from random import Random
+from typing import Any
+
+from innerworks.circuits.pairs import Pair, align_pair
+from innerworks.circuits.tasks import formulas, language, word_problems
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.circuits.tasks.task import Contrast, Item, Task
+from innerworks.pipeline.errors import InputError
+
+TASKS = {
+    "arithmetic": Task(formulas.arithmetic, "calculation", "digits"),
+    "arithmetic_words": Task(formulas.arithmetic_words, "calculation", "words"),
+    "formula_bracketing": Task(
+        formulas.formula_bracketing, "calculation", "digits", formulas.BRACKETING_FEW_SHOT
+    ),
+    "word_problem": Task(word_problems.word_problem, "calculation", "digits"),
+    "spell_out": Task(formulas.spell_out, "language", "words"),
+    "to_formula": Task(formulas.to_formula, "language", "digits"),
+    "sentence_bracketing": Task(language.sentence_bracketing, "language", "words"),
+    "agreement": Task(language.agreement, "language", "words"),
+    "pronoun": Task(language.pronoun, "language", "words"),
+    "hypernym": Task(language.hypernym, "language", "words"),
+}
+_PATIENCE = 20_000  # draws in a row that give no new pair
+
+
+def as_pair(contrast: Contrast, before: str, origin: str = "") -> Pair:
+    clean, corrupted = contrast
+    return Pair(before + clean.prompt, before + corrupted.prompt, clean.answer, corrupted.answer, origin)
+
+
+class Directions:
+    """Alternates which of two prompts is the clean one, so that a constant answer scores one half."""
+
+    def __init__(self) -> None:
+        self._last: dict[tuple[int, ...], bool] = {}
+
+    def next(self, contrast: Contrast, before: str, tokenizer: Any) -> Contrast:
+        """Raises InputError if the tokenizer does not align the two prompts."""
+        aligned = align_pair(as_pair(contrast, before), tokenizer)
+        answers = tuple(sorted(aligned.correct + aligned.incorrect))
+        ascending = self._last[answers] = not self._last.get(answers, len(self._last) % 2 == 0)
+        return contrast if (aligned.correct < aligned.incorrect) == ascending else (contrast[1], contrast[0])
+
+
+def generate(
+    name: str, tokenizer: Any, find: int, evaluate: int, *, examples: int = 0, seed: int = 0
+) -> PairSet:
+    """Distinct pairs that this tokenizer aligns. No prompt is in both parts, or among the worked examples."""
+    if name not in TASKS:
+        raise InputError(f"There is no task {name!r}. The tasks are {', '.join(TASKS)}.")
+    task, rng = TASKS[name], Random(f"{name} {seed}")
+    before, wording = task.preamble(examples), task.wording(examples)
+    owners = {item.prompt: "examples" for item in task.worked_examples(examples)}
+    seen: set[frozenset[Item]] = set()
+    parts: dict[str, list[Pair]] = {"find": [], "evaluate": []}
+    directions = {part: Directions() for part in parts}
+
+    def draw(part: str) -> Pair:
+        for _ in range(_PATIENCE):
+            contrast = wording.draw(rng)
+            if frozenset(contrast) in seen or any(owners.get(item.prompt, part) != part for item in contrast):
+                continue
+            seen.add(frozenset(contrast))
+            try:
+                contrast = directions[part].next(contrast, before, tokenizer)
+            except InputError:
+                continue
+            owners.update({item.prompt: part for item in contrast})
+            return as_pair(contrast, before)
+        raise InputError(
+            f"The task {name} has only {len(parts['find'])} + {len(parts['evaluate'])} pairs that this "
+            f"tokenizer aligns, not {find} + {evaluate}. Ask for fewer."
+        )
+
+    for number in range(max(find, evaluate)):  # in turns, so that neither part uses up the prompts
+        for part, wanted in (("find", find), ("evaluate", evaluate)):
+            if number < wanted:
+                parts[part].append(draw(part))
+    return PairSet(parts["find"], parts["evaluate"], task.answer_type, {"name": "generated"})

@@ -1,0 +1,131 @@
+"""Word problems from GSM-Plus (Li et al. 2024): each seed question against its numerical substitution."""
+
+import json
+import logging
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+from typing import Any
+
+import pandas as pd
+
+from innerworks.circuits.pairs import Pair
+from innerworks.circuits.tasks.generate import TASKS, Directions, as_pair
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.circuits.tasks.task import Contrast
+from innerworks.circuits.tasks.word_problems import question
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import content_hash, reading
+
+logger = logging.getLogger(__name__)
+
+HUB_NAME = "gsm-plus"
+_REPOSITORY = "qintongli/GSM-Plus"
+_FIELDS = ("seed_question", "seed_answer", "question", "answer", "perturbation_type")
+_SUFFIXES = (".jsonl", ".json", ".parquet")
+
+
+def _download() -> Path:
+    """The file of the `test` split, whatever the repository calls it."""
+    import huggingface_hub as hub
+
+    try:
+        files = hub.list_repo_files(_REPOSITORY, repo_type="dataset")
+        tests = [f for f in files if f.endswith(_SUFFIXES) and "test" in f and "mini" not in f]
+        if len(tests) != 1:
+            raise LookupError(f"expected one file of the test split among {files}")
+        return Path(hub.hf_hub_download(_REPOSITORY, tests[0], repo_type="dataset"))
+    except Exception as error:
+        raise InputError(
+            f"{_REPOSITORY} cannot be fetched from huggingface.co ({str(error).strip().splitlines()[0]}). "
+            "Set circuits.pairs.word_problems to a local copy of its file, or to `generated`."
+        ) from error
+
+
+def _records(path: Path) -> Iterator[tuple[str, Any]]:
+    if path.suffix.lower() == ".parquet":
+        rows = pd.read_parquet(path).to_dict("records")
+    else:
+        content = path.read_bytes()
+        text = content.decode(json.detect_encoding(content))
+        if not text.lstrip().startswith("["):
+            for number, line in enumerate(
+                text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1
+            ):
+                if line.strip():
+                    with reading(f"{path}, line {number}", "GSM-Plus"):
+                        yield f"line {number}", json.loads(line)
+            return
+        rows = json.loads(text)
+    yield from ((f"row {number}", row) for number, row in enumerate(rows, start=1))
+
+
+def _rows(path: Path) -> Iterator[dict[str, str]]:
+    if not path.is_file():
+        raise InputError(f"The word problems are `generated`, `{HUB_NAME}` or a file, and {path} is no file.")
+    with reading(path, "GSM-Plus"):
+        for place, record in _records(path):
+            if missing := [field for field in _FIELDS if field not in record]:
+                raise InputError(f"{path}, {place}: GSM-Plus rows have {', '.join(missing)}; this has not.")
+            yield {
+                field: "" if pd.isna(record[field]) else " ".join(str(record[field]).split())
+                for field in _FIELDS
+            }
+
+
+def _usable(path: Path, before: str, tokenizer: Any, dropped: Counter[str]) -> Iterator[Contrast]:
+    seen = set()
+    for row in _rows(path):
+        contrast = (
+            question(row["seed_question"], row["seed_answer"]),
+            question(row["question"], row["answer"]),
+        )
+        if row["perturbation_type"] != "numerical substitution":
+            dropped["another kind of perturbation"] += 1
+        elif not all(row.values()):
+            dropped["a question or answer is empty"] += 1
+        elif row["seed_question"] in seen:
+            dropped["a repeated seed question"] += 1
+        elif len({len(tokenizer(before + item.prompt)["input_ids"]) for item in contrast}) > 1:
+            dropped["the questions differ in token length"] += 1
+        else:
+            try:
+                Directions().next(contrast, before, tokenizer)
+            except InputError:
+                dropped["no next token tells the answers apart, or the questions are the same"] += 1
+            else:
+                seen.add(row["seed_question"])
+                yield contrast
+
+
+def read_gsm_plus(
+    source: str | Path, tokenizer: Any, find: int, evaluate: int, *, examples: int = 0, seed: int = 0
+) -> PairSet:
+    """Pairs from the hub (`gsm-plus`) or a file. If too few survive, both parts shrink in proportion."""
+    path = _download() if source == HUB_NAME else Path(source)
+    task = TASKS["word_problem"]
+    before = task.preamble(examples)
+    dropped: Counter[str] = Counter()
+    usable = list(_usable(path, before, tokenizer, dropped))
+    summary = "; ".join(f"{count} for {reason}" for reason, count in dropped.items()) or "none"
+    logger.info("GSM-Plus: %d usable pairs. Rows dropped: %s.", len(usable), summary)
+    if len(usable) < 4:
+        raise InputError(f"{path} gives only {len(usable)} usable pairs. Rows dropped: {summary}.")
+    if len(usable) < find + evaluate:
+        find = min(max(2, len(usable) * find // (find + evaluate)), len(usable) - 2)
+        evaluate = len(usable) - find
+        logger.warning("That is fewer than were asked for: using %d + %d.", find, evaluate)
+    Random(seed).shuffle(usable)
+
+    def pairs(contrasts: list[Contrast]) -> list[Pair]:
+        directions = Directions()
+        return [as_pair(directions.next(contrast, before, tokenizer), before) for contrast in contrasts]
+
+    record = {
+        "name": "GSM-Plus",
+        "sha256": content_hash(path),
+        "usable": len(usable),
+        "dropped": dict(dropped),
+    }
+    return PairSet(pairs(usable[:find]), pairs(usable[find : find + evaluate]), task.answer_type, record)

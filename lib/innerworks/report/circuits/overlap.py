@@ -1,0 +1,108 @@
+"""The paper's figures: competence, the two heat maps, the dendrogram and the group test."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+from scipy.cluster import hierarchy
+
+from innerworks.report.circuits.results import Results, error_bars
+from innerworks.report.style import COLOURS, MARKERS, figure
+
+_VARIANTS = {"eap-ig": "EAP-IG", "eap": "plain EAP", "mean_ablation": "mean ablation"}
+
+
+def competence(results: Results) -> Figure:
+    table = results["competence"]
+    fig, axes = figure(8, 1.5 + 0.28 * len(table), 1, 2, sharey=True)
+    panels = (
+        ("accuracy", 0.5, "Pairs with the correct answer ahead"),
+        ("gap", 0, "Metric, clean - corrupted"),
+    )
+    for ax, (column, chance, label) in zip(axes, panels, strict=True):
+        errors = error_bars(table, column, f"{column}_low", f"{column}_high")
+        ax.errorbar(table[column], range(len(table)), xerr=errors, fmt="o", capsize=2)
+        ax.axvline(chance, color="grey", linestyle=":")
+        ax.set_xlabel(label)
+    results.label_axis(axes[0].yaxis, results.tasks)
+    axes[0].invert_yaxis()
+    results.sign(fig, "Competence, with 95% intervals")
+    return fig
+
+
+def heat_map(results: Results, name: str, title: str) -> Figure:
+    table, tasks = results[name], results.tasks
+    is_iou = "iou" in table
+    values = table["iou" if is_iou else "normalised"].to_numpy(float).reshape(len(tasks), -1)
+    top = max(0.01, values[~np.eye(len(tasks), dtype=bool)].max(initial=0)) if is_iou else 1
+    side = max(4.0, 0.42 * len(tasks))
+    fig, ax = figure(side + 2.8, side + 2)
+    image = ax.imshow(values, vmin=0, vmax=top)
+    for (row, column), value in np.ndenumerate(values):
+        colour = "white" if value < 0.55 * top else "black"
+        ax.text(
+            column,
+            row,
+            "n/a" if np.isnan(value) else f"{value:.2f}",
+            ha="center",
+            va="center",
+            color=colour,
+            size=8,
+        )
+    results.label_axis(ax.xaxis, tasks, rotation=40, ha="right", rotation_mode="anchor")
+    results.label_axis(ax.yaxis, tasks)
+    scale = "IoU"
+    if not is_iou:
+        by = table.normalised_by.iloc[0]
+        scale = "Faithfulness" + ("" if by == "none" else f", each {by} over its diagonal")
+        ax.set(xlabel="Evaluated on", ylabel="Circuit of")
+    fig.colorbar(image, label=scale, shrink=0.8, extend="max" if is_iou else "both")
+    results.sign(fig, title)
+    return fig
+
+
+def dendrogram(results: Results) -> Figure:
+    merges = results["clusters"]
+    fig, ax = figure(7, 1.5 + 0.3 * len(results.tasks))
+    if merges.empty:
+        ax.text(0.5, 0.5, "No tree: there is one task, or a faithfulness is undefined.", ha="center")
+        ax.set_axis_off()
+    else:
+        tree = hierarchy.dendrogram(merges.to_numpy(float), no_plot=True)
+        for places, distances in zip(tree["icoord"], tree["dcoord"], strict=True):
+            ax.plot(distances, places, color=COLOURS[0])
+        leaves = [results.tasks[leaf] for leaf in tree["leaves"]]
+        results.label_axis(ax.yaxis, leaves, 5 + 10 * np.arange(len(leaves)))
+        ax.set(xlabel="Ward distance between rows of the faithfulness matrix", xlim=(0, None))
+    results.sign(fig, "Circuits, clustered by what they can do")
+    return fig
+
+
+def _p(value: float) -> str:
+    return "n/a" if pd.isna(value) else f"{value:.2g}"
+
+
+def tests(results: Results) -> Figure:
+    table = results["tests"]
+    panels = {"faithfulness": "Faithfulness", "iou": "IoU"}
+    parts = [table[table.measure == measure] for measure in panels]
+    heights = [len(part) + 1 for part in parts]
+    fig, axes = figure(9, 1.8 + 0.24 * sum(heights), 2, 1, height_ratios=heights)
+    for ax, title, part in zip(axes, panels.values(), parts, strict=True):
+        for kind, colour, marker in zip(("within", "between"), COLOURS, MARKERS, strict=False):
+            errors = error_bars(part, kind, f"{kind}_low", f"{kind}_high")
+            label = "within the first group" if kind == "within" else "between the groups"
+            ax.errorbar(
+                part[kind], range(len(part)), xerr=errors, fmt=marker, color=colour, capsize=2, label=label
+            )
+        rows = list(part.itertuples())
+        ax.set_yticks(
+            range(len(part)), [f"{_VARIANTS[r.variant]}: {r.first} v. {r.second}, {r.tasks}" for r in rows]
+        )
+        notes = ax.secondary_yaxis("right")
+        notes.set_yticks(range(len(part)), [f"U test p = {_p(r.p)}, exact p = {_p(r.p_exact)}" for r in rows])
+        notes.tick_params(length=0)
+        ax.set(xlabel=f"Mean {title}".replace("Faith", "faith"), ylim=(len(part) - 0.5, -0.5))
+        ax.grid(axis="y", color="0.92")
+    axes[0].legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
+    results.sign(fig, "Overlap within and between groups, over all tasks and over solved ones")
+    return fig

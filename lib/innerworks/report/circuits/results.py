@@ -1,0 +1,73 @@
+"""The tables of one run, and what every figure needs to know about its tasks."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.figure import Figure
+
+from innerworks.pipeline.files import read_json, read_table
+
+_TEXT = ("task", "circuit", "group", "first", "second", "sha256")
+
+
+class Results:
+    """Reads tables from a folder, and remembers which ones a figure asked for."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.used: set[str] = set()
+
+    def path(self, name: str) -> Path:
+        return self.folder / f"{name}.csv"
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        self.used.add(name)
+        return read_table(self.path(name), text=_TEXT)
+
+    @cached_property
+    def competence(self) -> pd.DataFrame:
+        return self["competence"].set_index("task")
+
+    @property
+    def tasks(self) -> list[str]:
+        return list(self.competence.index)
+
+    def label(self, task: str) -> str:
+        return task.replace("_", " ") + ("" if self.competence.solved[task] else " †")
+
+    def in_first_group(self, task: str) -> bool:
+        return self.competence.group[task] == self._first_group
+
+    @cached_property
+    def _first_group(self) -> str:
+        return read_table(self.path("tests"), text=_TEXT)["first"].iloc[0]
+
+    def label_axis(self, axis: Any, tasks: list[str], places: Any = None, **style: Any) -> None:
+        axis.set_ticks(
+            range(len(tasks)) if places is None else places, [self.label(t) for t in tasks], **style
+        )
+        for text, task in zip(axis.get_ticklabels(), tasks, strict=True):
+            text.set_fontweight("bold" if self.in_first_group(task) else "normal")
+
+    def label_panel(self, ax: Any, task: str) -> None:
+        ax.set_title(
+            self.label(task), fontsize=9, fontweight="bold" if self.in_first_group(task) else "normal"
+        )
+
+    def sign(self, fig: Figure, title: str) -> None:
+        """Give a figure its title, the model's name and the key to its marks."""
+        model = read_json(self.folder / "model.json", "model-source")["id"].rstrip("/").rpartition("/")[2]
+        unsolved = [task.replace("_", " ") for task in self.tasks if not self.competence.solved[task]]
+        key = f"Bold: {self._first_group} tasks." if any(map(self.in_first_group, self.tasks)) else ""
+        key += (
+            f"  † Not solved by this model: {', '.join(unsolved)}." if unsolved else "  All tasks are solved."
+        )
+        fig.suptitle(f"{title} ({model})", fontsize=11)
+        fig.supxlabel(key.strip(), fontsize=8, wrap=True)
+
+
+def error_bars(table: pd.DataFrame, value: str, low: str, high: str) -> np.ndarray:
+    return np.array([table[value] - table[low], table[high] - table[value]]).clip(0)

@@ -1,0 +1,83 @@
+import copy
+
+import pytest
+import torch
+import transformers as tf
+
+from innerworks import circuits
+
+COMMON = {
+    "hidden_size": 32,
+    "intermediate_size": 48,
+    "num_hidden_layers": 3,
+    "num_attention_heads": 4,
+    "num_key_value_heads": 2,
+    "max_position_embeddings": 256,
+}
+# The original context is short, so that the scaling matters within a test prompt.
+LLAMA_3_ROPE = {
+    "rope_type": "llama3",
+    "rope_theta": 100.0,
+    "factor": 8.0,
+    "low_freq_factor": 1.0,
+    "high_freq_factor": 4.0,
+    "original_max_position_embeddings": 16,
+}
+CONFIGS = {
+    "gpt2": lambda **o: tf.GPT2Config(n_embd=32, n_layer=3, n_head=4, n_positions=256, **o),
+    "llama": lambda **o: tf.LlamaConfig(rope_parameters=dict(LLAMA_3_ROPE), **COMMON, **o),
+    "qwen2": lambda **o: tf.Qwen2Config(**COMMON, **o),
+    "qwen3": lambda **o: tf.Qwen3Config(head_dim=16, **COMMON, **o),
+}
+
+
+@pytest.fixture(scope="session")
+def tokenizer():
+    return tf.AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M")
+
+
+@pytest.fixture(scope="session")
+def random_hf(tokenizer):
+    """Makes a small model in which no norm weight is 1 and no bias 0."""
+
+    def make(family, **options):
+        torch.manual_seed(0)
+        config = CONFIGS[family](vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=0, **options)
+        hf = tf.AutoModelForCausalLM.from_config(config)
+        hf.config.architectures = [type(hf).__name__]
+        with torch.no_grad():
+            for name, weight in hf.named_parameters():
+                is_gain = weight.dim() == 1 and name.endswith("weight")
+                weight.normal_(1.0 if is_gain else 0.0, 0.25)
+        return hf.eval()
+
+    return make
+
+
+@pytest.fixture(scope="session", params=CONFIGS)
+def model(request, random_hf, tokenizer):
+    return circuits.load_model(random_hf(request.param), tokenizer)
+
+
+@pytest.fixture(scope="session")
+def llama(random_hf, tokenizer):
+    return circuits.load_model(random_hf("llama"), tokenizer)
+
+
+@pytest.fixture(scope="session")
+def twin():
+    """Makes a copy of a model for TransformerLens, which changes the one that it wraps."""
+    return lambda model: circuits.load_model(copy.deepcopy(model.hf), model.tokenizer)
+
+
+@pytest.fixture(scope="session")
+def pairs():
+    """Ragged, with a prefix common to all, prefixes of their own, and a difference at the last token."""
+    rows = [
+        ("So the keys on the cabinet", "So the key on the cabinet", " are", " is"),
+        ("So the dog near the old tree", "So the dogs near the old tree", " is", " are"),
+        ("So I heard that the students", "So I heard that the student", " are", " is"),
+        ("So Maria said that", "So John said that", " she", " he"),
+        ("So we think two and two is", "So we think two and three is", " four", " five"),
+    ]
+    return [circuits.Pair(*row) for row in rows]
