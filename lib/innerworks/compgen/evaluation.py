@@ -73,7 +73,7 @@ def translate(model: Transformer, sources: Sequence[Sequence[str]], limit: int =
 def predict(model: Transformer, pairs: Sequence[Pair], matches: np.ndarray) -> list[Tokens]:
     """What `translate` gives, knowing from `exact_match` where that is the target itself."""
     outputs = [tuple(target) for _, target in pairs]
-    errors = np.flatnonzero(~matches)
+    errors = np.flatnonzero(~matches).tolist()
     limit = max(map(len, outputs)) + 10
     for row, output in zip(errors, translate(model, [pairs[row][0] for row in errors], limit), strict=True):
         outputs[row] = output

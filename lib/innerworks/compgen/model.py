@@ -38,10 +38,9 @@ class Architecture:
 
 def project(x: Tensor, *maps: nn.Linear) -> Tensor:
     """Several linear maps of one input as a single matrix product, their outputs side by side."""
-    weight, bias = maps[0].weight, maps[0].bias
-    if len(maps) > 1:
-        weight, bias = torch.cat([m.weight for m in maps]), torch.cat([m.bias for m in maps])
-    return kernels.linear(x, weight, bias)
+    if len(maps) == 1:
+        return kernels.linear(x, maps[0].weight, maps[0].bias)
+    return kernels.linear(x, torch.cat([m.weight for m in maps]), torch.cat([m.bias for m in maps]))
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, noise: Noise) -> Tensor:

@@ -35,7 +35,7 @@ smoke:
     masks:
       epochs: 1.0
       batch_size: 24
-      learning_rate: 0.2
+      learning_rate: 0.3
       warmup_epochs: 0.0
       decay_share: 0.5
       beta2: 0.98
@@ -44,7 +44,7 @@ smoke:
       dropout: 0.0
       precision: float32
       penalty: 0.1
-      initial_theta: 2.5
+      initial_theta: 3.0
     scrub:
       svd_tol: 1.0e-6
       sentences: 8
@@ -96,7 +96,7 @@ default:
     masks:
       epochs: 1.0
       batch_size: 24
-      learning_rate: 0.2
+      learning_rate: 0.3
       warmup_epochs: 0.0
       decay_share: 0.5
       beta2: 0.98
@@ -105,7 +105,7 @@ default:
       dropout: 0.0
       precision: auto
       penalty: 0.1
-      initial_theta: 2.5
+      initial_theta: 3.0
     scrub:
       svd_tol: 1.0e-6
       sentences: 400

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from matplotlib.artist import Artist
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
@@ -41,7 +42,7 @@ class Chart:
         tasks, rows, series = (list(frame[column].unique()) for column in ("task", self.rows, self.series))
         size = max(PANEL_WIDTH * len(tasks), 7), PANEL_HEIGHT * len(rows) + 0.5
         fig, axes = figure(*size, len(rows), len(tasks), squeeze=False)
-        legend = {}
+        legend: dict[str, Artist] = {}
         for (row, column), ax in np.ndenumerate(axes):
             panel = frame[(frame[self.rows] == rows[row]) & (frame["task"] == tasks[column])]
             if panel.empty:
@@ -59,7 +60,8 @@ class Chart:
             handles, labels = ax.get_legend_handles_labels()
             legend |= dict(zip(labels, handles, strict=True))
         if len(series) > 1:
-            fig.legend(legend.values(), legend, loc="outside upper center", ncols=min(5, 3 * len(tasks)))
+            place: dict[str, Any] = {"loc": "outside upper center", "ncols": min(5, 3 * len(tasks))}
+            fig.legend(legend.values(), legend, **place)
         return fig
 
     def _spread(self, panel: pd.DataFrame, value: Any) -> pd.DataFrame:
