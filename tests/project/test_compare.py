@@ -1,9 +1,7 @@
-import json
-
 import pytest
 
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_table
+from innerworks.pipeline.files import read_table, write_json, write_metrics
 from innerworks.report.comparison import RunSummary, differing_params, write_comparison
 
 
@@ -47,13 +45,17 @@ def test_params_edited_after_a_run_are_not_credited_with_its_metrics(toy, shell,
     assert "changed after the run (model)" in caplog.text
 
 
-def test_a_folder_needs_no_project_and_no_params(tmp_path, shell, monkeypatch, undrawn):
+def test_folders_need_no_project_and_no_params(tmp_path, shell, monkeypatch, undrawn, capsys):
     monkeypatch.chdir(tmp_path)
-    (tmp_path / "own/metrics").mkdir(parents=True)
-    metrics = {"circuits": {"iou": {"calc_calc": 0.25, "p": None}, "format_version": 1}}
-    (tmp_path / "own/metrics/circuits.json").write_text(json.dumps(metrics))
-    shell.innerworks("compare", "own", "--out", "out")
-    assert read_table(tmp_path / "out/circuits.csv")["iou.calc_calc"][0] == 0.25
+    for name in ("a", "b"):
+        write_metrics(f"{name}/metrics/circuits.json", "circuits", {"iou": {"calc_calc": 0.25, "p": None}})
+        write_json(
+            f"{name}/metrics/circuits/model.json", "model-source", {"id": "org/m", "revision": name * 3}
+        )
+    shell.innerworks("compare", "a", "b", "--out", "out")
+    assert list(read_table("out/circuits.csv").loc[0, ["model", "iou.calc_calc"]]) == ["org/m", 0.25]
+    assert read_table("out/params.csv").to_numpy().tolist() == [["model.revision", "aaa", "bbb"]]
+    assert "No params.yaml in a, b" in capsys.readouterr().out
 
 
 def test_unusable_runs_are_named(toy, shell):

@@ -9,7 +9,7 @@ from typing import Any
 from ruamel.yaml import YAML, YAMLError
 
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import VERSION_KEY, check_version, reading
+from innerworks.pipeline.files import VERSION_KEY, check_version, reading, strip_header
 from innerworks.project.repository import find_root, opened, read_text, recorded_stages
 from innerworks.report.comparison import RunSummary
 from innerworks.report.provenance import STUDIES, flatten, recorded_params
@@ -93,4 +93,8 @@ def _summary(label: str, read: Callable[[str], str | None], stages: Mapping[str,
             label,
             ", ".join(edited),
         )
-    return RunSummary(label, metrics, written | recorded)
+    model = {}
+    if (text := read("metrics/circuits/model.json")) is not None:
+        with reading(where := f"{label}: metrics/circuits/model.json", "model"):
+            model = flatten(strip_header(where, "model-source", json.loads(text)), "model.")
+    return RunSummary(label, metrics, written | recorded, model)

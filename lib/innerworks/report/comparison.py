@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -29,12 +29,14 @@ class RunSummary:
     label: str
     metrics: Mapping[str, Mapping[str, Any]]
     params: Mapping[str, Any]
+    model: Mapping[str, Any] = field(default_factory=dict)
+    """What the `model` param resolved to: `model.id`, `model.revision` and `model.dtype`."""
 
 
 def circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
     keys = ["tasks_solved", *_CIRCUIT_KEYS]
     rows = [
-        {"run": run.label, "model": str(run.params.get("model", ""))}
+        {"run": run.label, "model": str(run.params.get("model") or run.model.get("model.id", ""))}
         | {key: run.metrics["circuits"].get(key) for key in keys}
         for run in runs
         if "circuits" in run.metrics
@@ -62,20 +64,20 @@ def compgen_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
 
 
 def differing_params(runs: Sequence[RunSummary]) -> pd.DataFrame:
-    """A row for each param and a column for each run. A run has no say on a study that it lacks."""
-    rows = []
-    for key in sorted({key for run in runs for key in run.params}):
-        study = _STUDY_OF_PARAM.get(key.partition(".")[0])
-        values = [
-            json.dumps(run.params[key], ensure_ascii=False, default=str).strip('"')
-            if key in run.params
-            else "unset"
-            for run in runs
-        ]
-        cells = [value if study in run.metrics else "" for run, value in zip(runs, values, strict=True)]
-        if len(set(cells) - {""}) > 1:
-            rows.append([key, *cells])
+    """A row for each param, or fact about the model, on which runs differ, and a column for each run."""
+    keys = sorted({key for run in runs for key in (*run.params, *run.model)})
+    rows = [[key, *(_setting(run, key) for run in runs)] for key in keys]
+    rows = [row for row in rows if len(set(row[1:]) - {""}) > 1]
     return pd.DataFrame(rows, columns=["param", *(run.label for run in runs)])
+
+
+def _setting(run: RunSummary, key: str) -> str:
+    """Empty where the run has no say: it lacks the key's study, or did not record such keys."""
+    values = run.model if key.startswith("model.") else run.params
+    if not values or _STUDY_OF_PARAM.get(key.partition(".")[0]) not in run.metrics:
+        return ""
+    value = values.get(key, "unset")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
 
 
 def _bars(axes: Any, series: Mapping[str, pd.Series], labels: Sequence[str]) -> None:
@@ -166,5 +168,9 @@ def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     if not params.empty:
         parts.append(f"Params that differ\n{params.to_string(index=False, max_colwidth=40)}")
     elif len(runs) > 1:
-        parts.append("No params differ.")
+        parts.append("No recorded params differ.")
+    if unknown := [run.label for run in runs if not run.params]:
+        parts.append(
+            f"No params.yaml in {', '.join(unknown)}: other settings, and the groups, may differ too."
+        )
     return "\n\n".join(parts)

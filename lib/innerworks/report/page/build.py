@@ -16,10 +16,7 @@ from innerworks.report.provenance import STUDIES, Entry, flatten, recorded_data,
 MAX_ROWS = 400
 _LARGE_SVG = 300_000
 _HEADINGS = {
-    "circuits": (
-        "Do tasks share circuits?",
-        "After Kisako, Kuribayashi and Sasano, 大規模言語モデル内における文法回路と計算回路の重なり.",
-    ),
+    "circuits": ("Do tasks share circuits?", "After Kisako, Kuribayashi and Sasano."),
     "compgen": ("Is generalisation compositional?", "After Kumon and Yanaka."),
 }
 
@@ -109,7 +106,7 @@ def _table(path: Path) -> dict[str, Any]:
     numeric = [column in frame.select_dtypes("number") for column in frame]
     rows = read_table(path, text=whole).head(MAX_ROWS).itertuples(index=False)
     return {
-        "columns": [str(column).replace("_", " ") for column in frame],
+        "columns": [str(column).replace(".", " ") for column in frame],
         "numeric": numeric,
         "rows": [[_cell(value) for value in row] for row in rows],
         "left_out": max(len(frame) - MAX_ROWS, 0),
