@@ -37,7 +37,7 @@ def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune
 
 
 def read_eap_graph(path: str | Path, *, prune: bool = False) -> tuple[Scores, Circuit]:
-    with reading(path, "EAP-IG graph"):
+    with reading(path, "graph"):
         document = json.loads(Path(path).read_bytes())
         config, edges = document["cfg"], document["edges"]
         if config["parallel_attn_mlp"]:

@@ -156,12 +156,15 @@ def align_pair(pair: Pair, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) 
     ]
     answers = sides[0] + sides[1]
     shared = common_length(answers)
-    shown = " against ".join(", ".join(_show(tokenizer, ids) for ids in side) for side in sides)
+
+    def shown() -> str:
+        return " against ".join(", ".join(_show(tokenizer, ids) for ids in side) for side in sides)
+
     if any(ids in sides[1] for ids in sides[0]):
-        raise InputError(f"the same answer is both correct and incorrect: {shown}.")
+        raise InputError(f"the same answer is both correct and incorrect: {shown()}.")
     correct, incorrect = ({ids[shared] if len(ids) > shared else -1 for ids in side} for side in sides)
     if -1 in correct | incorrect or correct & incorrect:
-        raise InputError(f"no single next token tells the answers apart: {shown}.")
+        raise InputError(f"no single next token tells the answers apart: {shown()}.")
 
     bos = tokenizer.bos_token_id
     first = [] if bos is None or clean[:1] == corrupted[:1] == [bos] else [bos]

@@ -43,16 +43,25 @@ def mann_whitney(matrix: NDArray, first: Sequence[int], second: Sequence[int], o
 def exact_test(matrix: NDArray, first: Sequence[int], second: Sequence[int]) -> float:
     """The share of ways to relabel the tasks that give at least the observed difference of means."""
 
-    def difference(a: NDArray, b: NDArray) -> float:
-        within, between = cells(matrix, a.astype(int).tolist(), b.astype(int).tolist(), ordered=True)
-        return within.mean() - between.mean()
+    others = np.where(np.eye(len(matrix), dtype=bool), 0, matrix)
+
+    def block_mean(rows: NDArray, columns: NDArray) -> NDArray:
+        return others[rows.astype(int)[..., :, None], columns.astype(int)[..., None, :]].mean((-2, -1))
+
+    def difference(a: NDArray, b: NDArray, axis: int = -1) -> NDArray:
+        return block_mean(a, a) * len(first) / (len(first) - 1) - (block_mean(a, b) + block_mean(b, a)) / 2
 
     tasks = np.array([*first, *second])
     if len(second) == 1:  # scipy wants two observations a side
         every = np.array([difference(np.delete(tasks, i), tasks[i : i + 1]) for i in range(len(tasks))])
         return float(np.mean(every >= every[-1] - 1e-12))
     result = stats.permutation_test(
-        (first, second), difference, alternative="greater", n_resamples=_MOST_RELABELLINGS, rng=0
+        (first, second),
+        difference,
+        vectorized=True,
+        alternative="greater",
+        n_resamples=_MOST_RELABELLINGS,
+        rng=0,
     )
     return float(result.pvalue)
 

@@ -21,6 +21,7 @@ SCORE_CHUNK = 48
 """Tokens whose per-head outputs exist at once while scores are formed."""
 _USABLE = 0.85  # of a device's memory; the rest is for the runtime and fragmentation
 _FASTEST_TOKENS = {"cpu": 512, "cuda": 8192}  # larger batches are no faster, and lose more work to a crash
+_CPU_MINUTE = 2e11  # weights times tokens that one thread attributes in about a minute
 
 
 def weight_bytes(model: Model) -> int:
@@ -49,8 +50,8 @@ def batch_bytes(model: Model, pairs: Sequence[AlignedPair], shared: int, steps: 
         peak = base + tokens * per_source * size + reads + 3 * attention
     else:
         sums = graph.layers * tokens * 4 * ((2 + steps) * width + 4 * inner)
-        recorded = 4 * (3 * width + 6 * inner) + 3 * hidden * size
-        passes = graph.layers * (tokens * recorded + attention) + 2 * pattern
+        recorded = 4 * (4 * width + 6 * inner) + 3 * hidden * size
+        passes = graph.layers * (tokens * recorded + attention) + 2 * pattern + 3 * tokens * hidden * size
         scoring = 4 * SCORE_CHUNK * (per_source + 6 * model.heads * width) + 8 * inner * width
         peak = sums + max(passes, scoring)
     return cached + max(prefixes, peak + vocabulary) + 4 * graph.edges * 16
@@ -85,6 +86,8 @@ def plan_batches(
 
     room = _USABLE * total_memory(model.device)
     most = _FASTEST_TOKENS.get(model.device.type, _FASTEST_TOKENS["cuda"])
+    if model.device.type == "cpu" and steps is not None:  # attribution is only saved between batches
+        most = max(1, min(most, int(_CPU_MINUTE * torch.get_num_threads() * model.dtype.itemsize / weights)))
     total = sum(lengths[index] for index in mine)
     target = total / max(1, -(-total // most))  # equal parts, so that no small batch is left over
     batches: list[list[int]] = []

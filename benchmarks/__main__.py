@@ -1,0 +1,24 @@
+"""Print the benchmarks as a Markdown table: all of them, or those that are named."""
+
+import sys
+from importlib import import_module
+
+from innerworks.pipeline.environment import environment
+from innerworks.pipeline.stage import reuse_freed_memory
+
+BENCHMARKS = ("engine", "peer", "scale", "precision", "training", "generation")
+
+
+def main(names: list[str]) -> None:
+    if unknown := set(names) - set(BENCHMARKS):
+        sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
+    reuse_freed_memory()
+    machine = environment()
+    print(f"{machine['hardware']}, torch {machine['torch']}\n\n| Work | Measured | Target |\n|---|---|---|")
+    for name in names or BENCHMARKS:
+        for row in import_module(f"benchmarks.{name}").run():
+            print(f"| {' | '.join(row)} |", flush=True)
+
+
+if __name__ == "__main__":
+    main(sys.argv[1:])

@@ -1,0 +1,27 @@
+import re
+import shutil
+from pathlib import Path
+
+import pytest
+
+from innerworks import circuits
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import read_table
+from innerworks.standalone import run_circuits
+
+PAIRS = Path(__file__).parent / "reference" / "pairs"
+PAGE = Path(__file__).parents[2] / "docs" / "python.md"
+
+
+def test_the_python_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(PAIRS / "sva.csv", "agreement.csv")
+    shutil.copy(PAIRS / "gender.csv", "pronouns.csv")
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", PAGE.read_text(), re.DOTALL):
+        exec(block, names)
+    assert circuits.read_eap_graph("agreement.json")[1] == names["found"]["agreement"].prune()
+    assert "Cross-task faithfulness" in names["page"].read_text(encoding="utf-8")
+    assert read_table("my-study/metrics/circuits/competence.csv").pairs.tolist() == [8, 8]
+    with pytest.raises(InputError, match="nothing is overwritten"):
+        run_circuits("distilbert/distilgpt2", names["tasks"], "my-study")

@@ -1,0 +1,108 @@
+import json
+
+import httpx
+import pytest
+import torch
+import transformers as tf
+from huggingface_hub.errors import GatedRepoError
+from safetensors.torch import load_file, save_file
+
+from innerworks import circuits
+from innerworks.circuits.engine import memory
+from innerworks.circuits.source import ModelSource
+from innerworks.pipeline.errors import InputError
+
+CPU = torch.device("cpu")
+
+
+@pytest.fixture
+def folder(random_hf, tokenizer, tmp_path):
+    random_hf("llama").save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    return tmp_path
+
+
+def edit_config(folder, **changes):
+    path = folder / "config.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def test_a_folder_loads_with_one_copy_of_the_weights(folder):
+    model = circuits.load_model(folder)
+    stored = {weight.data_ptr() for weight in model.hf.parameters()}
+    used = [
+        x.weight for layer in model.layers for x in (*layer.qkv, layer.out, layer.gate, layer.up, layer.down)
+    ]
+    assert {x.data_ptr() for x in (*used, model.embedding, model.unembedding.weight)} <= stored
+
+
+def test_a_model_in_memory_is_left_as_it_was(random_hf, tokenizer, pairs):
+    hf = random_hf("gpt2").train()
+    circuits.attribute(circuits.load_model(hf, tokenizer), pairs)
+    assert hf.training and all(weight.requires_grad and weight.grad is None for weight in hf.parameters())
+
+
+def test_a_model_that_the_engine_does_not_match_is_refused(random_hf, tokenizer):
+    hf = random_hf("llama")
+    hf.model.layers[1].mlp.register_forward_hook(lambda module, inputs, output: output * 1.1)
+    with pytest.raises(InputError, match="logits differ from Hugging Face's"):
+        circuits.load_model(hf, tokenizer)
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"model_type": "mistral"}, "it is a 'mistral' model.*gpt2, llama"),
+        ({"quantization_config": {"quant_method": "gptq"}}, "quantized"),
+        ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}, "dynamic RoPE"),
+        ({"model_type": "qwen2", "use_sliding_window": True, "max_window_layers": 1}, "sliding-window"),
+    ],
+)
+def test_an_unsupported_model_is_refused_with_the_reason(folder, changes, message):
+    edit_config(folder, **changes)
+    with pytest.raises(InputError, match=message):
+        circuits.load_model(folder)
+
+
+def test_a_models_own_code_is_never_run(folder):
+    (folder / "custom.py").write_text(f"open({str(folder / 'ran')!r}, 'w').close()")
+    edit_config(folder, model_type="custom", auto_map={"AutoConfig": "custom.Config"})
+    with pytest.raises(InputError, match="its own code, which is never run"):
+        circuits.load_model(folder)
+    assert not (folder / "ran").exists()
+
+
+def test_missing_or_truncated_weights_are_refused(folder):
+    path = folder / "model.safetensors"
+    weights = {name: x.clone() for name, x in load_file(path).items() if "1.mlp.up" not in name}
+    save_file(weights, path, {"format": "pt"})
+    with pytest.raises(InputError, match="lacks weights.*up_proj"):
+        circuits.load_model(folder)
+    path.write_bytes(path.read_bytes()[:5000])
+    with pytest.raises(InputError, match="cannot be loaded"):
+        circuits.load_model(folder)
+
+
+def test_a_gated_model_is_named_with_the_remedy(monkeypatch):
+    def gated(*args, **options):
+        response = httpx.Response(401, request=httpx.Request("GET", "http://localhost"))
+        raise OSError("no access") from GatedRepoError("gated", response=response)
+
+    monkeypatch.setattr(tf.AutoConfig, "from_pretrained", gated)
+    with pytest.raises(InputError, match="meta-llama/Llama-3.1-8B.*gated.*hf auth login"):
+        circuits.load_model("meta-llama/Llama-3.1-8B")
+
+
+def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_read(folder, monkeypatch):
+    edit_config(folder, hidden_size=4096, intermediate_size=14336, num_hidden_layers=32, head_dim=1024)
+    monkeypatch.setattr(memory, "total_memory", lambda device: 16 * 2**30)
+    with pytest.raises(InputError, match=r"needs a device with \d\d\.\d GiB for its bfloat16 weights"):
+        circuits.load_model(folder)
+
+
+def test_a_folder_is_pinned_by_its_content(folder):
+    source = ModelSource.resolve(str(folder), None, "auto", CPU)
+    assert source.dtype == "float32" and source.revision.startswith("sha256:")
+    edit_config(folder, rms_norm_eps=0.1)
+    with pytest.raises(InputError, match="has changed"):
+        source.load(CPU)

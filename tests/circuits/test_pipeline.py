@@ -1,0 +1,171 @@
+"""The real pipeline as a user runs it, on small random models. The tests share one project, in order."""
+
+import json
+import os
+import subprocess
+import sys
+from functools import reduce
+from pathlib import Path
+
+import numpy as np
+import pytest
+from ruamel.yaml import YAML
+
+from innerworks import circuits
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.pipeline.files import content_hash, read_table
+from innerworks.project.create import create_project
+
+REFERENCE_PAIRS = Path(__file__).parent / "reference" / "pairs"
+LAUNCHER = (
+    "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+)
+
+
+class Project:
+    def __init__(self, root):
+        self.root = root
+
+    def run(self, *command, check=True):
+        path = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+        identity = {
+            f"GIT_{who}_{what}": "test" for who in ("AUTHOR", "COMMITTER") for what in ("NAME", "EMAIL")
+        }
+        env = {**os.environ, **identity, "PATH": path, "COLUMNS": "200"}
+        done = subprocess.run(
+            command, cwd=self.root, env=env, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, text=True
+        )
+        assert (done.returncode == 0) == check, done.stdout
+        return done.stdout
+
+    def stages_run(self, *command):
+        lines = self.run("dvc", *command).splitlines()
+        return [line.split("'")[1] for line in lines if line.startswith("Running stage")]
+
+    def set(self, values):
+        yaml = YAML()
+        document = yaml.load(self.root / "params.yaml")
+        for key, value in values.items():
+            *path, last = key.split(".")
+            reduce(lambda section, name: section[name], path, document)[last] = value
+        yaml.dump(document, self.root / "params.yaml")
+
+    def results(self):
+        return [content_hash(self.root / folder) for folder in ("data", "models", "metrics", "plots")]
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory, random_hf, tokenizer):
+    folder = tmp_path_factory.mktemp("pipeline")
+    for family in ("qwen3", "llama"):
+        random_hf(family).save_pretrained(folder / family)
+        tokenizer.save_pretrained(folder / family)
+    create_project(folder / "project", "smoke")
+    project = Project(folder / "project")
+    project.set(
+        {
+            "model": str(folder / "qwen3"),
+            "models.llama.id": str(folder / "llama"),
+            "circuits.tasks": ["arithmetic", "pronoun"],
+            "circuits.controls.sizes": True,
+            "circuits.controls.second_scorer": True,
+            "circuits.controls.exact_edges": 6,
+        }
+    )
+    project.run("dvc", "repro")
+    project.run("git", "add", "--all")
+    project.run("git", "commit", "--message", "First run")
+    return project
+
+
+@pytest.fixture
+def project(finished):
+    yield finished
+    finished.run("git", "reset", "--hard")
+    finished.run("git", "clean", "-fd")
+    finished.run("dvc", "checkout", "--force")
+
+
+def test_a_second_repro_runs_nothing_whatever_the_launcher(project):
+    project.set({"run.launcher": LAUNCHER, "run.threads": 1})
+    assert project.stages_run("repro") == []
+    metrics = json.loads((project.root / "metrics/circuits.json").read_text())["circuits"]
+    assert metrics["engine_deviation"] < 1e-4
+    assert set(metrics["iou"]) == {"calc_calc", "calc_lang", "p", "p_exact"}
+
+
+def test_the_tables_hold_what_the_library_gives(project):
+    model = circuits.load_model(project.root.parent / "qwen3")
+    tasks = {
+        t: PairSet.load(project.root / f"data/circuits/pairs/built_in/{t}.json")
+        for t in ("arithmetic", "pronoun")
+    }
+    held_out = {task: pairs.evaluate for task, pairs in tasks.items()}
+    for suffix, method, ablation in (
+        ("", "eap-ig", "corrupted"),
+        ("_eap", "eap", "corrupted"),
+        ("_mean_ablation", "eap-ig", "mean"),
+    ):
+        found = {t: circuits.attribute(model, p.find, 2, method=method).top(0.025) for t, p in tasks.items()}
+        expected = circuits.cross_faithfulness(model, held_out, found, ablation=ablation)
+        table = read_table(project.root / f"metrics/circuits/faithfulness{suffix}.csv")
+        stored = table.pivot(index="circuit", columns="task", values="faithfulness")
+        np.testing.assert_allclose(stored, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_a_missing_model_stops_the_first_stage_with_results_in_place(project):
+    before = project.results()
+    output = project.run("dvc", "exp", "run", "-S", "model=no/such/folder", check=False)
+    assert output.count("Running stage") == 1 and "Traceback" not in output
+    assert "The model no/such/folder cannot be loaded" in output and "The presets are llama" in output
+    assert project.results() == before
+
+
+def test_another_model_reruns_only_the_circuits_study_and_can_be_compared(project):
+    stages = project.stages_run("exp", "run", "-S", "model=llama", "--name", "other")
+    assert {"resolve_model", "attribute@pronoun", "circuits_report"} <= set(stages)
+    assert not [stage for stage in stages if "compgen" in stage]
+    difference = project.run("dvc", "metrics", "diff")
+    assert "circuits.iou.calc_lang" in difference or "circuits.faithfulness.calc_lang" in difference
+    assert "compgen" not in difference
+    assert "other" in project.run("dvc", "exp", "show", "--csv")
+    plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
+    assert not plots.get("errors") and plots["data"]["Circuit overlap"][0]["revisions"] == [
+        "HEAD",
+        "workspace",
+    ]
+
+
+def test_an_own_task_is_the_only_one_attributed_anew(project):
+    own = {"mine": {"file": str(REFERENCE_PAIRS / "sva.csv"), "group": "syntax"}}
+    switches = {f"circuits.controls.{name}": False for name in ("sizes", "second_scorer", "mean_ablation")}
+    project.set({"circuits.own_tasks": own, "circuits.statistics.groups": ["syntax", "language"], **switches})
+    project.set({"circuits.controls.exact_edges": 0, "circuits.verify_pairs": 0})
+    stages = project.stages_run("repro", "circuits_statistics")
+    assert [stage for stage in stages if stage.startswith("attribute")] == ["attribute_own@mine"]
+    tests = read_table(project.root / "metrics/circuits/tests.csv")
+    assert tests.loc[0, ["first", "second", "n_between"]].tolist() == ["syntax", "language", 2]
+    (project.root / "data/circuits/scores/mine.safetensors").unlink()
+    (project.root / "data/circuits/pairs/own/mine.json").unlink()
+
+
+def test_a_second_clone_pulls_the_run_without_recomputing(project, tmp_path):
+    project.run("dvc", "remote", "add", "--local", "--default", "store", tmp_path / "store")
+    project.run("dvc", "push")
+    project.run("git", "clone", ".", tmp_path / "clone")
+    clone = Project(tmp_path / "clone")
+    clone.run("dvc", "remote", "add", "--local", "--default", "store", tmp_path / "store")
+    clone.run("dvc", "pull")
+    assert clone.stages_run("repro") == []
+    assert clone.results() == project.results()
+
+
+def test_a_stage_gives_the_same_bytes_again_and_the_same_scores_on_two_workers(project):
+    path = project.root / "data/circuits/scores/pronoun.safetensors"
+    before, scores = path.read_bytes(), circuits.Scores.load(path)
+    project.run("python", "-m", "stages.attribute", "pronoun")
+    assert path.read_bytes() == before
+    project.set({"run.launcher": LAUNCHER, "run.device": "cpu"})
+    path.unlink()
+    project.run("python", "-m", "stages.attribute", "pronoun")
+    np.testing.assert_allclose(circuits.Scores.load(path).sums, scores.sums, atol=1e-4)

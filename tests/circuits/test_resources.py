@@ -1,0 +1,126 @@
+"""Memory, resuming, and the GPU path."""
+
+import numpy as np
+import pytest
+import torch
+from torch._subclasses.fake_tensor import FakeTensorMode
+
+from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
+from innerworks import circuits
+from innerworks.circuits.engine import attribution, memory, patching
+from innerworks.circuits.engine.batch import Batcher
+from innerworks.circuits.engine.exact import edge_effects
+from innerworks.circuits.engine.rewiring import Plan
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.resume import Checkpoint
+
+
+def random_circuit(graph, share=0.3):
+    return circuits.Circuit(graph, np.random.default_rng(0).random(graph.edges) < share)
+
+
+@pytest.mark.parametrize("config", [LLAMA_8B, QWEN3_8B], ids=["llama", "qwen3"])
+def test_the_engine_at_8b_shapes_keeps_to_its_device(config):
+    """Fake tensors hold no data, and refuse to mix devices or shapes."""
+    model = shaped(config, "meta")
+    pairs = long_pairs(2, 20, start=6, ragged=True)
+    plan = Plan.of(model, random_circuit(model.graph, 0.025), base_is_a_run=False)
+    with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
+        batch = Batcher(model, pairs)([0, 1])
+        scores = attribution.score_batch(batch, [0.0], [0, 0], 1)
+        metrics = list(patching.patch_batch(batch, [plan], [1, 2], None))
+    assert model.graph.edges in (1_592_881, 2_022_463)
+    assert (scores.shape, scores.dtype, scores.device.type) == ((1, model.graph.edges), torch.float32, "meta")
+    assert [(m.shape, m.device.type) for m in metrics] == [((2,), "meta")] * 2
+
+
+@pytest.mark.parametrize("config", [LLAMA_8B, QWEN3_8B], ids=["llama", "qwen3"])
+def test_8b_models_are_planned_for_a_40_gb_card_with_long_prompts(config, monkeypatch):
+    monkeypatch.setattr(memory, "total_memory", lambda device: 40 * 10**9)
+    model, pairs = shaped(config, "meta"), long_pairs(20, 300)
+    for steps in (5, None):
+        batches = memory.plan_batches(model, pairs, 1, steps, None)
+        assert sorted(sum(batches, [])) == list(range(20)) and 1 < len(batches) < 20
+
+
+@pytest.mark.parametrize("steps", [5, None])
+@pytest.mark.parametrize(("count", "length", "start"), [(16, 24, 4), (2, 250, 1), (8, 200, 190)])
+def test_the_estimate_bounds_the_measured_peak(steps, count, length, start):
+    sizes = {"hidden_size": 128, "intermediate_size": 448, "num_attention_heads": 4, "num_key_value_heads": 2}
+    model = shaped(LLAMA_8B | sizes | {"num_hidden_layers": 4, "vocab_size": 1000}, "cpu", torch.float32)
+    pairs = long_pairs(count, length, start)
+    if steps:
+        peak = peak_bytes(lambda: circuits.attribute(model, pairs, steps, batch_size=count))
+    else:
+        peak = peak_bytes(
+            lambda: patching.patch(model, pairs, [random_circuit(model.graph)], batch_size=count)
+        )
+    assert peak <= memory.batch_bytes(model, pairs, 1, steps) <= 2.5 * peak
+
+
+def test_a_batch_is_halved_when_memory_runs_out(llama, pairs, monkeypatch):
+    circuit = random_circuit(llama.graph)
+    expected = circuits.attribute(llama, pairs).values, patching.patch(llama, pairs, [circuit])
+    make, most = Batcher.__call__, [2]
+
+    def small_device(self, indices):
+        if len(indices) > most[0]:
+            raise torch.OutOfMemoryError
+        return make(self, indices)
+
+    monkeypatch.setattr(Batcher, "__call__", small_device)
+    np.testing.assert_allclose(circuits.attribute(llama, pairs).values, expected[0], atol=2e-5)
+    np.testing.assert_allclose(patching.patch(llama, pairs, [circuit]), expected[1], atol=1e-4)
+    most[0] = 0
+    with pytest.raises(InputError, match="Out of memory with a single pair"):
+        circuits.attribute(llama, pairs)
+
+
+class Killed(BaseException):
+    pass
+
+
+WORK = {
+    "attribution": lambda m, p, c: circuits.attribute(m, p, 2, batch_size=1, checkpoint=c).values,
+    "patching": lambda m, p, c: patching.patch(
+        m, p, [random_circuit(m.graph)] * 2, batch_size=2, checkpoint=c
+    ),
+    "means": lambda m, p, c: patching.patch(m, p, [], ablation="mean", batch_size=1, checkpoint=c),
+    "exact": lambda m, p, c: edge_effects(m, p, np.arange(0, 200, 20), checkpoint=c),
+}
+
+
+@pytest.mark.parametrize("work", WORK)
+def test_killed_work_resumes_to_the_same_bytes(llama, pairs, tmp_path, monkeypatch, work):
+    saves, save = [], Checkpoint.save
+
+    def counted(self, *args):
+        save(self, *args)
+        saves.append(self)
+        if len(saves) == 3 and "killed" in self.path.parts:
+            raise Killed
+
+    monkeypatch.setattr(Checkpoint, "save", counted)
+    with pytest.raises(Killed):
+        WORK[work](llama, pairs, Checkpoint(tmp_path / "killed", every=0))
+    resumed = WORK[work](llama, pairs, Checkpoint(tmp_path / "killed", every=0))
+    both = len(saves)
+    unbroken = WORK[work](llama, pairs, Checkpoint(tmp_path / "unbroken", every=0))
+    assert resumed.tobytes() == unbroken.tobytes()
+    assert len(saves) == 2 * both, "work was done twice"
+
+
+@pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
+@pytest.mark.parametrize("family", ["gpt2", "llama", "qwen2", "qwen3"])
+@pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.bfloat16, 0.15)])
+def test_cuda_agrees_with_the_cpu(random_hf, tokenizer, pairs, family, dtype, tolerance):
+    results = []
+    for hf in (random_hf(family), random_hf(family).to("cuda", dtype)):
+        model = circuits.load_model(hf, tokenizer)
+        found = [random_circuit(model.graph)]
+        patched = [patching.patch(model, pairs, found, ablation=kind) for kind in ("corrupted", "mean")]
+        results.append(
+            [circuits.attribute(model, pairs).values, *patched, edge_effects(model, pairs, np.arange(12))]
+        )
+    for cpu, cuda in zip(*results, strict=True):
+        assert np.linalg.norm(cpu - cuda) <= tolerance * np.linalg.norm(cpu)

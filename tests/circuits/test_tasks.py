@@ -1,0 +1,149 @@
+import json
+import re
+from collections import Counter
+from typing import get_args
+
+import pytest
+from transformers import AutoTokenizer
+
+from innerworks.circuits.pairs import Pair, align
+from innerworks.circuits.tasks.generate import TASKS, generate
+from innerworks.circuits.tasks.gsm_plus import read_gsm_plus
+from innerworks.circuits.tasks.pairset import PairSet, split_pairs
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.params.circuits import TaskName
+
+WORDS = "zero one two three four five six seven eight nine plus minus times"
+SYMBOLS = dict(zip(WORDS.split(), "0123456789+-*", strict=True))
+
+
+def prompts(pairs):
+    return {text for pair in pairs for text in (pair.clean, pair.corrupted)}
+
+
+def items(name, tokenizer):
+    pairs = generate(name, tokenizer, 60, 2).find
+    return [x for p in pairs for x in ((p.clean, p.correct[0]), (p.corrupted, p.incorrect[0]))]
+
+
+def in_symbols(text):
+    return " ".join(SYMBOLS.get(word, word) for word in text.split() if word not in ("=", "equals"))
+
+
+def test_params_know_every_task():
+    assert set(get_args(TaskName)) == set(TASKS)
+
+
+@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("source", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"])
+def test_500_and_500_distinct_balanced_pairs(name, source):
+    tokenizer = AutoTokenizer.from_pretrained(source)
+    pairs = generate(name, tokenizer, 500, 500)
+    assert len({frozenset((p.clean, p.corrupted)) for p in pairs.find + pairs.evaluate}) == 1000
+    assert not prompts(pairs.find) & prompts(pairs.evaluate)
+    answers = Counter((p.correct, p.incorrect) for p in align(pairs.evaluate, tokenizer))
+    assert all(abs(count - answers[b, a]) <= 1 for (a, b), count in list(answers.items()))
+
+
+@pytest.mark.parametrize("name", TASKS)
+def test_worked_examples_are_shared_and_never_asked(name, tokenizer):
+    pairs = generate(name, tokenizer, 40, 40, examples=3)
+    before = TASKS[name].preamble(3)
+    shown = {item.prompt for item in TASKS[name].worked_examples(3)}
+    assert len(shown) == 3
+    for text in prompts(pairs.find + pairs.evaluate):
+        assert text.startswith(before) and text.removeprefix(before) not in shown
+    assert (
+        pairs
+        == generate(name, tokenizer, 40, 40, examples=3)
+        != generate(name, tokenizer, 40, 40, examples=3, seed=1)
+    )
+
+
+@pytest.mark.parametrize(
+    "name", ["arithmetic", "arithmetic_words", "spell_out", "to_formula", "formula_bracketing"]
+)
+def test_answers_have_the_formulas_value(name, tokenizer):
+    for prompt, answer in items(name, tokenizer):
+        formula = in_symbols(prompt.split("'")[1])
+        assert eval(formula) == eval(in_symbols(answer)) >= 1
+        if not name.startswith("arithmetic"):
+            assert re.sub("[()]", "", in_symbols(answer)) == formula
+
+
+def test_word_problems_have_the_right_answers(tokenizer):
+    for prompt, answer in items("word_problem", tokenizer):
+        a, b = map(int, re.findall(r"\d", prompt))
+        assert int(answer) == (a * b if "bags" in prompt else a - b if "left" in prompt else a + b)
+
+
+def test_too_many_pairs_are_refused_by_name(tokenizer):
+    with pytest.raises(InputError, match="formula_bracketing has only"):
+        generate("formula_bracketing", tokenizer, 2000, 2000)
+
+
+def test_a_users_pairs_are_all_used_and_mirror_images_stay_together(tmp_path):
+    pairs = [Pair(f"a {i}", f"b {i}", " 1", " 2") for i in range(9)]
+    pairs += [Pair(p.corrupted, p.clean, " 2", " 1") for p in pairs]
+    halves = split_pairs("mine", pairs, 0)
+    assert Counter(halves.find + halves.evaluate) == Counter(pairs)
+    assert (len(halves.find), len(halves.evaluate), halves.answer_type) == (10, 8, "digits")
+    assert not prompts(halves.find) & prompts(halves.evaluate)
+    halves.save(tmp_path / "pairs.json")
+    assert PairSet.load(tmp_path / "pairs.json") == halves
+
+
+def test_pairs_that_all_share_one_prompt_are_still_halved():
+    halves = split_pairs("mine", [Pair(f"a {i}", "b 0", " x", " y") for i in range(10)], 0)
+    assert (len(halves.find), len(halves.evaluate)) == (5, 5)
+
+
+def gsm_row(number, **changes):
+    row = {
+        "seed_question": f"Ann  has {number}\npens and 1 more.",
+        "seed_answer": str(number + 1),
+        "question": f"Ann has {number} pens and 2 more.",
+        "answer": str(number + 2),
+        "perturbation_type": "numerical substitution",
+    }
+    return json.dumps(row | changes)
+
+
+def test_gsm_plus_rows_are_dropped_with_reasons(tokenizer, tmp_path):
+    rows = [gsm_row(n) for n in range(1, 6)]
+    rows += [
+        gsm_row(1),
+        gsm_row(6, question="Much longer than that one is, by far, 3."),
+        gsm_row(7, answer="8"),
+    ]
+    rows += [gsm_row(1, perturbation_type="digit expansion"), gsm_row(6, answer=None)]
+    (tmp_path / "gsm.jsonl").write_text("\r\n".join(rows) + "\n\n", encoding="utf-8-sig")
+    pairs = read_gsm_plus(tmp_path / "gsm.jsonl", tokenizer, 10, 10)
+    assert (len(pairs.find), len(pairs.evaluate)) == (2, 3)
+    assert list(pairs.source["dropped"].values()) == [1] * 5
+    assert "Q: Ann has 1 pens and 1 more. A: The answer is" in prompts(pairs.find + pairs.evaluate)
+
+
+@pytest.mark.parametrize(
+    ("line", "message"), [("{}", "line 2: GSM-Plus rows have"), ('{"a', "line 2 is damaged")]
+)
+def test_a_bad_gsm_plus_line_is_named(tokenizer, tmp_path, line, message):
+    (tmp_path / "gsm.jsonl").write_text(f"{gsm_row(1)}\n{line}\n")
+    with pytest.raises(InputError, match=message):
+        read_gsm_plus(tmp_path / "gsm.jsonl", tokenizer, 2, 2)
+
+
+def test_gsm_plus_from_the_hub_is_the_test_split(tokenizer, tmp_path, monkeypatch):
+    (tmp_path / "test-0.jsonl").write_text("\n".join(gsm_row(n) for n in range(1, 6)))
+    files = ["README.md", "testmini-0.jsonl", "test-0.jsonl"]
+    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: files)
+    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name, **__: tmp_path / name)
+    assert read_gsm_plus("gsm-plus", tokenizer, 2, 2) == read_gsm_plus(
+        tmp_path / "test-0.jsonl", tokenizer, 2, 2
+    )
+
+
+def test_the_public_gsm_plus_file_is_accounted_for(tokenizer, public):
+    pairs = read_gsm_plus(public / "gsm-plus/gsmplus_testmini.jsonl", tokenizer, 500, 500)
+    assert len(align(pairs.find + pairs.evaluate, tokenizer)) == pairs.source["usable"] == 238
+    assert sum(pairs.source["dropped"].values()) == 2400 - 238

@@ -1,0 +1,49 @@
+"""Two gloo processes on loopback against one. Run as a script, this file is the worker."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import torch
+
+from innerworks import circuits
+from innerworks.circuits.engine.exact import edge_effects
+from innerworks.circuits.engine.patching import patch
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.pipeline import workers
+
+
+def work(folder):
+    model, pairs = circuits.load_model(folder, device="cpu"), PairSet.load(folder / "pairs.json").find
+    found = [circuits.Circuit(model.graph, np.arange(model.graph.edges) % 3 == 0)]
+    return {
+        "five pairs": circuits.attribute(model, pairs, folds=2).sums,
+        "one pair, so that a worker has none": circuits.attribute(model, pairs[:1]).sums,
+        "patched": patch(model, pairs, found),
+        "patched, one pair": patch(model, pairs[:1], found, ablation="mean"),
+        "means": patch(model, pairs, found, ablation="mean"),
+        "exact": edge_effects(model, pairs, np.arange(5)),
+    }
+
+
+def test_two_workers_with_uneven_shards_give_the_result_of_one(
+    random_hf, tokenizer, pairs, tmp_path, monkeypatch
+):
+    random_hf("qwen3").save_pretrained(tmp_path)
+    tokenizer.save_pretrained(tmp_path)
+    PairSet(pairs, [], "words").save(tmp_path / "pairs.json")
+    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "lib"))
+    options = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+    command = [sys.executable, "-m", "torch.distributed.run", *options.split(), __file__, tmp_path]
+    subprocess.run(command, check=True, timeout=300)
+    for name, expected in work(tmp_path).items():
+        for rank in range(2):
+            np.testing.assert_allclose(
+                np.load(tmp_path / f"{rank}.npz")[name], expected, atol=1e-4, err_msg=name
+            )
+
+
+if __name__ == "__main__":
+    with workers.joined(torch.device("cpu")):
+        np.savez(Path(sys.argv[1]) / f"{workers.rank()}.npz", **work(Path(sys.argv[1])))
