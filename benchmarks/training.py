@@ -53,13 +53,14 @@ class Stock(nn.Module):
 
 
 def seconds(step: Callable[[], object]) -> float:
+    step()
     start = time.process_time()
     step()
     return time.process_time() - start
 
 
 def stock_step(model: Transformer, sentences: Sequence[Pair]) -> float:
-    """One step on the first batch in file order. It compiles nothing, so two sentences warm it up."""
+    """One step on a batch in file order: the one whose longest target is the median."""
     stock = Stock(model)
     adam = torch.optim.AdamW(stock.parameters(), 1e-4)
 
@@ -72,8 +73,9 @@ def stock_step(model: Transformer, sentences: Sequence[Pair]) -> float:
         adam.step()
         adam.zero_grad()
 
-    step(sentences[:2])
-    return seconds(partial(step, sentences[:BATCH]))
+    batches = [sentences[at : at + BATCH] for at in range(0, len(sentences), BATCH)]
+    batches.sort(key=lambda rows: max(len(target) for _, target in rows))
+    return seconds(partial(step, batches[len(batches) // 2]))
 
 
 def typical_batch(sentences: Sentences) -> Batch:
@@ -88,9 +90,7 @@ def typical_batch(sentences: Sentences) -> Batch:
 
 
 def our_step(optimiser: Optimiser, objective: Objective, batch: Batch) -> float:
-    step = partial(optimiser.step, objective, batch, 0, 1e-4)
-    step()
-    return seconds(step)
+    return seconds(partial(optimiser.step, objective, batch, 0, 1e-4))
 
 
 def run() -> list[tuple[str, str, str]]:
