@@ -15,8 +15,8 @@ from matplotlib.figure import Figure
 from innerworks.report.compgen.names import name
 from innerworks.report.style import COLOURS, HATCHES, MARKERS, figure
 
-PANEL_WIDTH, PANEL_HEIGHT = 5.6, 2.4
-MOST_LABELLED_BARS = 30
+PANEL_WIDTH, PANEL_HEIGHT = 5.6, 2.6
+MOST_LABELLED_BARS, CHARACTERS_PER_AXIS = 30, 80
 
 
 @dataclass(frozen=True)
@@ -84,8 +84,11 @@ class Chart:
                     text = f"{mean:.2f}" if self.top == 1 else f"{mean:.0f}"
                     y = min(mean + error, 1.04 * (self.top or 0))
                     ax.text(x, y, text, ha="center", va="bottom", size=6.5, in_layout=False)
-        labels = [name(group).replace("_", "\n") for group in groups]
-        ax.set_xticks(range(len(groups)), labels, size=7.5 if len(groups) < 10 else 6)
+        labels = [name(group).replace("_", " ").replace("-mod", "-\nmod") for group in groups]
+        widest = max(len(line) for label in labels for line in label.split("\n"))
+        slanted = widest * len(groups) > CHARACTERS_PER_AXIS
+        slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
+        ax.set_xticks(range(len(groups)), labels, size=7.5 if len(groups) < 12 else 6.5, **slant)
 
     def _lines(self, ax: Axes, panel: pd.DataFrame, series: list[Any]) -> None:
         for number, value in enumerate(series):
