@@ -11,7 +11,6 @@ stages:
     - lib/innerworks/circuits/__init__.py
     - lib/innerworks/circuits/pairs.py
     - lib/innerworks/circuits/graph.py
-    - lib/innerworks/circuits/scores.py
     - lib/innerworks/circuits/source.py
     - lib/innerworks/circuits/engine
     - lib/innerworks/circuits/tasks/__init__.py
@@ -38,7 +37,6 @@ stages:
       - lib/innerworks/circuits/__init__.py
       - lib/innerworks/circuits/pairs.py
       - lib/innerworks/circuits/graph.py
-      - lib/innerworks/circuits/scores.py
       - lib/innerworks/circuits/source.py
       - lib/innerworks/circuits/engine
       - lib/innerworks/circuits/tasks/__init__.py
@@ -64,7 +62,6 @@ stages:
     - lib/innerworks/circuits/__init__.py
     - lib/innerworks/circuits/pairs.py
     - lib/innerworks/circuits/graph.py
-    - lib/innerworks/circuits/scores.py
     - lib/innerworks/circuits/source.py
     - lib/innerworks/circuits/engine
     - lib/innerworks/circuits/tasks
@@ -505,8 +502,8 @@ plots:
 - plots/circuits/dendrogram.png
 - plots/circuits/tests.png
 - plots/circuits/baselines.png
-  - plots/compgen/scrubbing_pp_iobj.png
-  - plots/compgen/scrubbing_pp_subj.png
-  - plots/compgen/dynamics_pp_iobj.png
-  - plots/compgen/dynamics_pp_subj.png
-  - plots/compgen/mask_controls.png
+- plots/compgen/scrubbing_pp_iobj.png
+- plots/compgen/scrubbing_pp_subj.png
+- plots/compgen/dynamics_pp_iobj.png
+- plots/compgen/dynamics_pp_subj.png
+- plots/compgen/mask_controls.png

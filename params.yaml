@@ -94,7 +94,7 @@ compgen:
   masks:
     epochs: 1.0
     batch_size: 24
-    learning_rate: 0.2
+    learning_rate: 0.3
     warmup_epochs: 0.0
     decay_share: 0.5
     beta2: 0.98
@@ -103,7 +103,7 @@ compgen:
     dropout: 0.0
     precision: auto
     penalty: 0.1        # lambda, on the share of open gates
-    initial_theta: 2.5
+    initial_theta: 3.0
   scrub:
     svd_tol: 1.0e-6  # concept-erasure's own 0.01 can leave a rare label in place
     sentences: 400   # scored after each erasure, per split; null for all

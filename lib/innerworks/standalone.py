@@ -1,5 +1,6 @@
 """The circuits study on a user's own pairs, in one call and without DVC."""
 
+import json
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
@@ -15,7 +16,7 @@ from innerworks.circuits.tasks.pairset import split_pairs
 from innerworks.pipeline.devices import choose_device
 from innerworks.pipeline.environment import environment
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import value_hash, write_json, write_metrics
+from innerworks.pipeline.files import value_hash, write_json, write_metrics, write_text
 from innerworks.pipeline.stage import reuse_freed_memory
 from innerworks.report.circuits.build import METRICS, build
 from innerworks.report.page.build import write_page
@@ -89,5 +90,10 @@ def run_circuits(
     source.save(out / METRICS / "model.json")
     write_json(out / METRICS / "environment.json", "environment", environment(where))
     write_metrics(out / "metrics/circuits.json", "circuits", study.headline())
+    params = {
+        "model": model,
+        "circuits": {"steps": steps, "share": share, "statistics": {"groups": study.compared}},
+    }
+    write_text(out / "params.yaml", json.dumps(params, indent=2) + "\n")  # for `innerworks compare`
     build(out)
-    return write_page(out, ["circuits"], params={"model": model, "steps": steps, "share": share}, data=hashes)
+    return write_page(out, ["circuits"], params=params, data=hashes)

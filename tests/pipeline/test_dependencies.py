@@ -77,7 +77,8 @@ def test_imports_run_one_way(package, forbidden):
         assert not [name for name in names if name.startswith(forbidden)], module
 
 
-def test_bytecode_does_not_change_a_dependency(tmp_path):
+def test_bytecode_does_not_change_a_dependency(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     shutil.copy(ROOT / ".dvcignore", tmp_path)
     (tmp_path / "lib/__pycache__").mkdir(parents=True)
     (tmp_path / "lib/a.py").touch()

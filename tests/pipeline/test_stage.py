@@ -41,7 +41,9 @@ stages:
     outs: [out.txt]
 """
 KILL = "os.kill(os.getpid(), signal.SIGKILL)"
-LAUNCHER = "launcher: torchrun --nnodes 1 --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+LAUNCHER = (
+    "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
+)
 
 
 class Toy:
@@ -134,7 +136,7 @@ def test_bad_params_are_refused_before_any_work(toy):
 
 
 def test_a_dead_worker_fails_the_stage_and_the_next_run_resumes(toy):
-    toy.edit("params.yaml", "launcher: null", LAUNCHER)
+    toy.edit("params.yaml", "launcher: null", f"launcher: {LAUNCHER}")
     done = toy.run(f"workers.gather(None); workers.rank() == 1 and {KILL}")
     assert done.returncode == 1 and "error: A worker of `torchrun" in done.stderr
     assert not (toy.folder / "out.txt").exists()

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, cached_property
 from typing import Any
 
 from innerworks.pipeline.errors import InputError
@@ -59,7 +59,7 @@ class AlignedPair:
     correct: tuple[int, ...]
     incorrect: tuple[int, ...]
 
-    @property
+    @cached_property
     def start(self) -> int:
         """The first position at which the prompts differ."""
         return common_length([self.clean, self.corrupted])

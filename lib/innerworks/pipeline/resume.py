@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -49,11 +49,3 @@ class Checkpoint:
         except InputError as error:
             logger.warning("%s That part starts again from its beginning.", error)
             return None
-
-    def once(self, compute: Callable[[], dict[str, Tensor]]) -> dict[str, Tensor]:
-        """The result of `compute`, which is called only if no earlier run finished it."""
-        if saved := self.load():
-            return saved[0]
-        result = compute()
-        self.save(result)
-        return result

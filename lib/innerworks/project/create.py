@@ -17,7 +17,9 @@ TEMPLATE_FILES = (
     ".gitattributes",
     ".gitignore",
     "LICENSE",
+    "data/.gitignore",
     "dvc.yaml",
+    "models/.gitignore",
     "params.yaml",
     "stages",
 )

@@ -1,7 +1,8 @@
 """One view of every supported family's weights. Nothing is copied or changed."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
@@ -118,7 +119,7 @@ class Model:
     positions: Tensor | None = None
     """Learned position embeddings."""
     rotary: Any = None
-    max_tokens: int = field(default=MAX_PROMPT_TOKENS)
+    max_tokens: int = MAX_PROMPT_TOKENS
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.graph.edges} edges, {self.dtype}, {self.device})"
@@ -127,7 +128,7 @@ class Model:
     def device(self) -> torch.device:
         return self.embedding.device
 
-    @property
+    @cached_property
     def graph(self) -> Graph:
         return Graph(len(self.layers), self.heads, self.embedding.shape[1])
 
