@@ -28,8 +28,9 @@ repository:
 	  git init --quiet && git add --all && \
 	  git -c user.name=innerworks -c user.email=innerworks@localhost commit --quiet --message "Import innerworks"; }
 
+# Two processes of one thread. A file's tests stay together, and the slow pipeline tests start early.
 test: $(SETUP) repository
-	"$(BIN)/python" -m pytest
+	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
 
 lint: $(SETUP)
 	"$(BIN)/ruff" check .

@@ -1,6 +1,6 @@
 import json
+from unittest.mock import Mock
 
-import httpx
 import pytest
 import torch
 import transformers as tf
@@ -85,8 +85,7 @@ def test_missing_or_truncated_weights_are_refused(folder):
 
 def test_a_gated_model_is_named_with_the_remedy(monkeypatch):
     def gated(*args, **options):
-        response = httpx.Response(401, request=httpx.Request("GET", "http://localhost"))
-        raise OSError("no access") from GatedRepoError("gated", response=response)
+        raise OSError("no access") from GatedRepoError("gated", response=Mock(headers={}))
 
     monkeypatch.setattr(tf.AutoConfig, "from_pretrained", gated)
     with pytest.raises(InputError, match="meta-llama/Llama-3.1-8B.*gated.*hf auth login"):

@@ -67,6 +67,8 @@ def finished(tmp_path_factory, random_hf, tokenizer):
             "model": str(folder / "qwen3"),
             "models.llama.id": str(folder / "llama"),
             "circuits.tasks": ["arithmetic", "pronoun"],
+            "circuits.share": 0.3,
+            "compgen.tasks": ["mt"],
             "circuits.controls.sizes": True,
             "circuits.controls.second_scorer": True,
             "circuits.controls.exact_edges": 6,
@@ -106,7 +108,7 @@ def test_the_tables_hold_what_the_library_gives(project):
         ("_eap", "eap", "corrupted"),
         ("_mean_ablation", "eap-ig", "mean"),
     ):
-        found = {t: circuits.attribute(model, p.find, 2, method=method).top(0.025) for t, p in tasks.items()}
+        found = {t: circuits.attribute(model, p.find, 2, method=method).top(0.3) for t, p in tasks.items()}
         expected = circuits.cross_faithfulness(model, held_out, found, ablation=ablation)
         table = read_table(project.root / f"metrics/circuits/faithfulness{suffix}.csv")
         stored = table.pivot(index="circuit", columns="task", values="faithfulness")
@@ -126,7 +128,7 @@ def test_another_model_reruns_only_the_circuits_study_and_can_be_compared(projec
     assert {"resolve_model", "attribute@pronoun", "circuits_report"} <= set(stages)
     assert not [stage for stage in stages if "compgen" in stage]
     difference = project.run("dvc", "metrics", "diff")
-    assert "circuits.iou.calc_lang" in difference or "circuits.faithfulness.calc_lang" in difference
+    assert "circuits.faithfulness.calc_lang" in difference
     assert "compgen" not in difference
     assert "other" in project.run("dvc", "exp", "show", "--csv")
     plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
