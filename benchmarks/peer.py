@@ -1,14 +1,21 @@
 """One step of edge attribution on GPT-2, beside TransformerLens's own `attribution_patch`."""
 
+from functools import partial
+
 import torch
 from transformer_lens.tools.analysis.attribution_patching import EdgeAttributionConfig, attribution_patch
 
 from benchmarks.engine import WORKLOAD, without_onednn
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
+from innerworks.circuits.pairs import AlignedPair
 from innerworks.circuits.verification import bridge
 
 MODEL = "openai-community/gpt2"
+
+
+def _logit_difference(pair: AlignedPair, logits: torch.Tensor) -> torch.Tensor:
+    return logits[0, -1, pair.correct[0]] - logits[0, -1, pair.incorrect[0]]
 
 
 def run() -> list[Row]:
@@ -18,12 +25,11 @@ def run() -> list[Row]:
 
     def theirs() -> None:
         for pair in pairs:  # it runs one pair at a time, and its metric cannot differ between pairs
-            answers = pair.correct + pair.incorrect
             attribution_patch(
                 hooked,
                 torch.tensor([pair.clean]),
                 torch.tensor([pair.corrupted]),
-                lambda logits, ids=answers: logits[0, -1, ids[0]] - logits[0, -1, ids[1]],
+                partial(_logit_difference, pair),
                 EdgeAttributionConfig(granularity="edge"),
             )
 

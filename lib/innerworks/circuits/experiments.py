@@ -11,6 +11,7 @@ from innerworks.circuits import controls
 from innerworks.circuits.engine.architecture import Model
 from innerworks.circuits.engine.attribution import attribute
 from innerworks.circuits.engine.exact import edge_effects
+from innerworks.circuits.engine.memory import release_freed_memory
 from innerworks.circuits.engine.patching import Ablation, patch
 from innerworks.circuits.measurements import FOLDS, Measurements
 from innerworks.circuits.scores import Circuit, Scores
@@ -38,6 +39,7 @@ class Experiments:
             if workers.is_leader():
                 logger.info("%s: %s (%d of %d)", label, task, number, len(self.pairs))
             results[task] = measure(task)
+            release_freed_memory()
         return Measurements(results)
 
     def _patch(

@@ -24,6 +24,7 @@ matplotlib.rcParams.update(
         "legend.frameon": False,
         "image.cmap": "cividis",
         "text.parse_math": False,  # a user's "$" stays a dollar sign
+        "savefig.bbox": "tight",  # the layout of square cells can push an axis label over the edge
         "svg.fonttype": "none",
         "svg.hashsalt": "innerworks",
     }

@@ -1,6 +1,8 @@
 """How much memory a batch needs, and so how the pairs are split over batches and workers."""
 
+import ctypes
 import logging
+import sys
 from collections.abc import Callable, Iterator, Sequence
 from typing import TypeVar
 
@@ -120,3 +122,9 @@ def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:
     torch.cuda.empty_cache()
     for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
         yield from halving(work, half)
+
+
+def release_freed_memory() -> None:
+    """Return glibc's free pages. Each circuit has its own shapes, so the heap fragments from task to task."""
+    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
+        libc.malloc_trim(0)

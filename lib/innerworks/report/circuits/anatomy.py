@@ -54,9 +54,9 @@ def _edge_graph(ax: Any, edges: pd.DataFrame) -> None:
         if kind:
             box: dict[str, Any] = {"boxstyle": "circle,pad=0.1", "facecolor": "white", "edgecolor": "none"}
             ax.text(x[13], y[13], kind, size=7, ha="center", va="center", bbox=box)
-    for node, (x, y) in places.items():
+    for node, place in places.items():
         box = {"boxstyle": "round,pad=0.2", "facecolor": "white" if "." in node else "0.88", "linewidth": 0.6}
-        ax.text(x, y, node, size=7.5, ha="center", va="center", bbox=box, zorder=4)
+        ax.text(*place, node, size=7.5, ha="center", va="center", bbox=box, zorder=4)
     ax.set(xlim=(-0.08, 1.08), title=f"The {len(edges)} strongest edges; dashed ones are negative")
     ax.set_axis_off()
 

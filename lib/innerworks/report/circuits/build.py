@@ -70,7 +70,8 @@ def _results(report: _Report) -> None:
         "table_2",
         "Table 2 beside the published values",
         "calc_calc is the mean within the first group, and calc_lang that between the groups. p is the "
-        "paper's Mann-Whitney test; p_exact relabels whole tasks, and is the one to trust.",
+        "paper's Mann-Whitney test; p_exact relabels whole tasks, and is the one to trust. A cell is "
+        "empty where it was not published, or where too few tasks are solved to compute it.",
         PLOTS,
     )
 
