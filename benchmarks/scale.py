@@ -45,10 +45,10 @@ def _whole_model(name: str, config: dict, length: int) -> Row:
 def _ten_times_the_pairs() -> Row:
     model = circuits.load_model("distilbert/distilgpt2", device="cpu")
     pairs = circuits.read_pairs(WORKLOAD)[:48]
-    jobs = {str(times): partial(circuits.attribute, model, pairs * times, 2) for times in (2, 20)}
+    jobs = {str(n): partial(circuits.attribute, model, pairs * n, 2, batch_size=24) for n in (1, 10)}
     seconds, peaks = fastest(jobs, rounds=1), {name: peak_bytes(job) for name, job in jobs.items()}
-    measured = f"{seconds['20'] / seconds['2']:.1f} times the time, {peaks['20'] / peaks['2']:.2f} the memory"
-    return "960 pairs against 96, distilgpt2", measured, "10 and 1"
+    measured = f"{seconds['10'] / seconds['1']:.1f} times the time, {peaks['10'] / peaks['1']:.2f} the memory"
+    return "480 pairs against 48, in batches of 24, distilgpt2", measured, "10 and 1"
 
 
 def _two_million_edges() -> Row:
