@@ -132,10 +132,8 @@ def test_another_model_reruns_only_the_circuits_study_and_can_be_compared(projec
     assert "compgen" not in difference
     assert "other" in project.run("dvc", "exp", "show", "--csv")
     plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
-    assert not plots.get("errors") and plots["data"]["Circuit overlap"][0]["revisions"] == [
-        "HEAD",
-        "workspace",
-    ]
+    assert not plots.get("errors")
+    assert sorted(plots["data"]["Circuit overlap"][0]["revisions"]) == ["HEAD", "workspace"]
 
 
 def test_an_own_task_is_the_only_one_attributed_anew(project):
