@@ -76,7 +76,7 @@ def iou_by_size(results: Results) -> Figure:
 
 def faithfulness_by_size(results: Results) -> Figure:
     table, areas = results["faithfulness_by_size"], results["areas"].set_index("task")
-    fig, panels = task_panels(results, 2.2, sharex=True)
+    fig, panels = task_panels(results, 2.6, sharex=True)
     for task, ax in panels:
         for marker, (ranking, area) in zip(MARKERS, (("absolute", "cmd"), ("signed", "cpr")), strict=False):
             curve = table[(table.task == task) & (table.ranking == ranking)]
@@ -85,8 +85,9 @@ def faithfulness_by_size(results: Results) -> Figure:
             ax.fill_between(curve.share, curve.low, curve.high, alpha=0.2)
         ax.axhline(1, color="grey", linestyle=":")
         ax.set(xscale="log", xticks=[0.001, 0.01, 0.1, 1])
+        ax.tick_params(labelbottom=True)
         ax.xaxis.set_major_formatter(_PERCENT)
-        ax.legend(fontsize=7, loc="lower right", handlelength=1)
+        ax.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.12), handlelength=1)
     results.sign(fig, "Own-task faithfulness over circuit size, by absolute and by signed score")
     return fig
 

@@ -42,7 +42,7 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
         ax.text(
             column,
             row,
-            "n/a" if np.isnan(value) else f"{value:.2f}",
+            "n/a" if np.isnan(value) else f"{value:z.2f}",
             ha="center",
             va="center",
             color=colour,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.figure import Figure
+from matplotlib.text import Text
 
 from innerworks.pipeline.files import read_json, read_table
 
@@ -61,7 +62,8 @@ class Results:
         """Give a figure its title, the model's name and the key to its marks."""
         model = read_json(self.folder / "model.json", "model-source")["id"].rstrip("/").rpartition("/")[2]
         unsolved = [task.replace("_", " ") for task in self.tasks if not self.competence.solved[task]]
-        key = f"Bold: {self._first_group} tasks." if any(map(self.in_first_group, self.tasks)) else ""
+        bold = any(text.get_fontweight() == "bold" for text in fig.findobj(Text))
+        key = f"Bold: {self._first_group} tasks." if bold else ""
         key += (
             f"  † Not solved by this model: {', '.join(unsolved)}." if unsolved else "  All tasks are solved."
         )
