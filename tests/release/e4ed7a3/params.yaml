@@ -1,0 +1,126 @@
+# `innerworks profile smoke|default|paper` writes a whole set of values into this file.
+
+model: smollm2-360m  # a preset below, a hub id or a local folder
+models:              # a preset may also pin a `revision`
+  llama:
+    id: meta-llama/Llama-3.1-8B
+  qwen3-1.7b:
+    id: Qwen/Qwen3-1.7B
+  qwen3-4b:
+    id: Qwen/Qwen3-4B
+  qwen3-8b:
+    id: Qwen/Qwen3-8B
+  gpt2:
+    id: openai-community/gpt2
+  smollm2-135m:
+    id: HuggingFaceTB/SmolLM2-135M
+  smollm2-360m:
+    id: HuggingFaceTB/SmolLM2-360M
+  smollm2-1.7b:
+    id: HuggingFaceTB/SmolLM2-1.7B
+
+circuits:
+  tasks:
+  - arithmetic
+  - arithmetic_words
+  - formula_bracketing
+  - word_problem
+  - spell_out
+  - to_formula
+  - sentence_bracketing
+  - agreement
+  - pronoun
+  - hypernym
+  own_tasks: {}  # for example: {capitals: {file: capitals.csv, group: knowledge}}
+  seed: 0
+  dtype: auto    # float32, bfloat16, or auto: bfloat16 from 3 billion weights up
+  pairs:
+    find: 48                  # pairs per task that find its circuit
+    evaluate: 48              # other pairs, on which circuits are evaluated
+    examples: 3               # worked examples in front of each prompt; the paper has none
+    word_problems: generated  # generated, gsm-plus (from the hub), or a local GSM-Plus file
+  steps: 5         # of integrated gradients
+  share: 0.025     # of all edges, in a circuit
+  verify_pairs: 2  # recomputed through TransformerLens hooks; 0 skips the check
+  controls:
+    random_circuits: 1   # matched random circuits evaluated per task
+    core: 0.8            # the shared core: edges in at least this share of the circuits
+    sizes: false         # faithfulness over circuit size, with CPR and CMD
+    second_scorer: false  # the whole matrix again with plain EAP
+    mean_ablation: false  # the whole matrix again with mean ablation
+    exact_edges: 0       # edges per task that are patched exactly, to check the scorers
+  statistics:
+    groups: [calculation, language]  # is overlap within the first above overlap with the second?
+    normalise: row   # divide faithfulness by its diagonal: row (as the paper does), column or none
+    bootstrap: 2000  # resamples
+    shared: null     # two tasks whose common edges are drawn; null takes the first of each group
+
+compgen:
+  tasks: [mt, sp]  # English to Japanese, and semantic parsing
+  seeds: [0]       # a model per task and seed
+  corpus:
+    source: lib/innerworks/compgen/data/grammar.py  # the built-in grammar, or a folder with your own corpus
+    train_from: train  # for a folder without a train file: dev or pooled
+    seed: 0
+    lexicon_size: 100  # nouns, names and verbs; null for all
+    hints: 0           # more training sentences, with a relative clause on a held-out position
+    sizes:
+      train: 80000
+      validation: 1000
+      test: 1000
+      mask: 6000            # this and the next two are per pattern
+      mask_validation: 500
+      gen: 1000
+      scrub: 1500           # erasers are fitted on these
+      scrub_test: 500       # and probed on these
+  architecture:
+    layers: 3  # in the encoder, and as many in the decoder
+    heads: 4
+    width: 96
+    feed_forward: 192
+    embedding_std: 0.5
+  train:
+    epochs: 2.5
+    batch_size: 48
+    learning_rate: 0.002
+    warmup_epochs: 0.2
+    decay_share: 0.6  # the rate falls to 0 over this last share of the steps
+    beta2: 0.98
+    weight_decay: 0.1
+    clip: 1.0         # of the gradient's norm; null for none
+    dropout: 0.1
+    precision: auto   # float32, bfloat16, or auto: bfloat16 where the hardware has it
+  dynamics: [0.2, 0.5]  # earlier checkpoints to mask and scrub, as shares of training
+  masks:
+    epochs: 1.0
+    batch_size: 24
+    learning_rate: 0.3
+    warmup_epochs: 0.0
+    decay_share: 0.5
+    beta2: 0.98
+    weight_decay: 0.0
+    clip: null
+    dropout: 0.0
+    precision: auto
+    penalty: 0.1        # lambda, on the share of open gates
+    initial_theta: 3.0
+  scrub:
+    svd_tol: 1.0e-6  # concept-erasure's own 0.01 can leave a rare label in place
+    sentences: 400   # scored after each erasure, per split; null for all
+  controls:
+    masks:
+      random_layers: true  # a mask on untrained layers
+      wrong_rule: true     # a mask trained towards a wrong attachment of the PP
+      mixed: true          # a mask with training data mixed in; not the paper's protocol
+    scrub:
+      random_erasure: true   # of equal rank, orthogonal and whitened
+      probe: true            # a held-out linear probe before and after
+      default_svd_tol: true  # erase again with the library's tolerance
+      training_mode: true    # erase again with dropout and sampled gates on
+
+# How the work is done. No stage depends on these, so changing them reruns nothing.
+run:
+  device: auto            # auto, cpu, cuda or cuda:N
+  threads: null           # CPU threads per process; null leaves it to PyTorch
+  launcher: null          # for example: torchrun --standalone --nproc-per-node 4
+  checkpoint_seconds: 30  # how often unfinished work is saved
