@@ -9,7 +9,7 @@ FROM ?= source
 BIN := $(if $(filter /%,$(VENV)),,$(CURDIR)/)$(VENV)/bin
 export PATH := $(BIN):$(PATH)
 
-.PHONY: repro setup test lint smoke bench repository
+.PHONY: repro setup test test-fast lint smoke bench repository
 
 repro: $(SETUP) repository
 	"$(BIN)/dvc" repro
@@ -29,8 +29,14 @@ repository:
 	  git -c user.name=innerworks -c user.email=innerworks@localhost commit --quiet --message "Import innerworks"; }
 
 # Two processes of one thread. A file's tests stay together, and the slow pipeline tests start early.
+PYTEST = OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+
 test: $(SETUP) repository
-	OMP_NUM_THREADS=1 "$(BIN)/python" -m pytest --numprocesses 2 --dist loadfile --no-loadscope-reorder
+	$(PYTEST)
+
+# With no cache of models either, so that a test that needs one fails for everyone alike.
+test-fast: $(SETUP)
+	HF_HUB_OFFLINE=1 HF_HUB_CACHE=/nonexistent $(PYTEST) -m "not slow"
 
 lint: $(SETUP)
 	"$(BIN)/ruff" check .

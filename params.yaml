@@ -64,6 +64,7 @@ compgen:
     seed: 0
     lexicon_size: 100  # nouns, names and verbs; null for all
     hints: 0           # more training sentences, with a relative clause on a held-out position
+    stable_splits: true  # resizing a split leaves those above it as they are
     sizes:
       train: 80000
       validation: 1000

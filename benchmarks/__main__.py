@@ -4,12 +4,13 @@ import sys
 from importlib import import_module
 
 from innerworks.pipeline.environment import environment
-from innerworks.pipeline.stage import reuse_freed_memory
+from innerworks.pipeline.heap import reuse_freed_memory
 
 BENCHMARKS = ("engine", "peer", "scale", "precision", "training", "generation")
 
 
 def main(names: list[str]) -> None:
+    """Run the named groups, printing each row as it is measured."""
     if unknown := set(names) - set(BENCHMARKS):
         sys.exit(f"There is no benchmark {', '.join(unknown)}. Choose from {', '.join(BENCHMARKS)}.")
     reuse_freed_memory()

@@ -20,11 +20,14 @@ WORKLOAD = Path(__file__).parent.parent / "tests/circuits/reference/pairs/arithm
 
 
 def plain_forward(model: circuits.Model, pairs: list[circuits.Pair]) -> Callable[[], object]:
+    """The unit of time: Hugging Face's own pass over the clean prompts, without the LM head."""
     tokens = torch.tensor([pair.clean for pair in model.align(pairs)])
     return torch.no_grad()(lambda: model.hf.base_model(tokens, use_cache=False))
 
 
 def without_onednn(job: Callable[[], object]) -> Callable[[], object]:
+    """The same job with float32 products sent to MKL."""
+
     def run() -> None:
         torch.backends.mkldnn.enabled = False  # type: ignore[assignment]
         try:
@@ -36,6 +39,7 @@ def without_onednn(job: Callable[[], object]) -> Callable[[], object]:
 
 
 def run() -> list[Row]:
+    """Attribution, attribution with worked examples, and patching."""
     model = circuits.load_model(MODEL, device="cpu")
     pairs = circuits.read_pairs(WORKLOAD)
     before = TASKS["arithmetic"].preamble(3)

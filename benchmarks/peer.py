@@ -8,7 +8,7 @@ from transformer_lens.tools.analysis.attribution_patching import EdgeAttribution
 from benchmarks.engine import WORKLOAD, without_onednn
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
-from innerworks.circuits.pairs import AlignedPair
+from innerworks.circuits.engine.pairs import AlignedPair
 from innerworks.circuits.verification import bridge
 
 MODEL = "openai-community/gpt2"
@@ -19,6 +19,7 @@ def _logit_difference(pair: AlignedPair, logits: torch.Tensor) -> torch.Tensor:
 
 
 def run() -> list[Row]:
+    """Our speed over theirs, with and without oneDNN."""
     model = circuits.load_model(MODEL, device="cpu")
     hooked = bridge(circuits.load_model(MODEL, device="cpu")).requires_grad_(True)
     pairs = model.align(circuits.read_pairs(WORKLOAD)[:16])

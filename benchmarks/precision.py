@@ -7,6 +7,7 @@ from innerworks.circuits.tasks.generate import generate
 
 
 def run() -> list[Row]:
+    """For two tasks, the circuits' IoU and their faithfulness in each type."""
     models = [circuits.load_model(MODEL, dtype=dtype) for dtype in ("float32", "bfloat16")]
     rows = []
     for task in ("to_formula", "agreement"):

@@ -10,12 +10,12 @@ from benchmarks.engine import WORKLOAD
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
-from innerworks.circuits.engine.attribution import score_batch
+from innerworks.circuits.engine.attribution import equation_2
 from innerworks.circuits.engine.batch import Batcher
-from innerworks.circuits.engine.memory import GIB, batch_bytes, weight_bytes
-from innerworks.circuits.graph import Graph
-
-_POINTS = [k / 5 for k in range(5)]
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.memory import batch_bytes, weight_bytes
+from innerworks.circuits.engine.scorers import eap_ig
+from innerworks.circuits.messages import GIB
 
 
 def _layer_memory() -> Row:
@@ -36,7 +36,7 @@ def _layer_memory() -> Row:
 def _whole_model(name: str, config: dict, length: int) -> Row:
     """Meta tensors: every allocation is counted and none is made."""
     model, pairs = shaped(config, "meta"), long_pairs(2, length)
-    peak = peak_bytes(lambda: score_batch(Batcher(model, pairs)([0, 1]), _POINTS, [0, 0], 1))
+    peak = peak_bytes(lambda: equation_2(Batcher(model, pairs)([0, 1]), eap_ig(5), [0, 0], 1))
     counted, estimated = ((weight_bytes(model) + x) / GIB for x in (peak, batch_bytes(model, pairs, 1, 5)))
     measured = f"{counted:.1f} GiB counted, {estimated:.1f} estimated"
     return f"All of {name}, 2 pairs of {length} tokens", measured, "a 40 GB card"
@@ -64,6 +64,7 @@ def _two_million_edges() -> Row:
 
 
 def run() -> list[Row]:
+    """The rows of memory, then those of time."""
     return [
         _layer_memory(),
         _whole_model("Llama-3.1-8B", LLAMA_8B, 100),

@@ -9,8 +9,9 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from innerworks.circuits.engine.architecture import Model, view
-from innerworks.circuits.pairs import AlignedPair
+from innerworks.circuits.engine.families import view
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.pairs import AlignedPair
 
 _8B = {
     "hidden_size": 4096,
@@ -33,6 +34,7 @@ QWEN3_8B = _8B | {
 
 
 def shaped(config: dict[str, Any], device: str, dtype: torch.dtype = torch.bfloat16) -> Model:
+    """A model of this configuration, without a tokenizer. On `meta` it takes no memory."""
     with torch.device(device):
         hf = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config), dtype=dtype)
     return view(config["model_type"], hf, None)

@@ -14,15 +14,15 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 
-from innerworks.compgen.batches import Batch, Pair, Sentences
+from innerworks.compgen.corpus import pairs
 from innerworks.compgen.data.generate import generate_corpus
-from innerworks.compgen.design import pairs
 from innerworks.compgen.masks import mask_training
-from innerworks.compgen.model import Architecture, Transformer, sinusoids
-from innerworks.compgen.optimise import Objective, Optimiser, Precision, Schedule
-from innerworks.compgen.training import new_model, weight_training
-from innerworks.compgen.vocabulary import END, PAD, START
-from innerworks.pipeline.stage import reuse_freed_memory
+from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
+from innerworks.compgen.seq2seq.model import Architecture, Transformer, sinusoids
+from innerworks.compgen.seq2seq.optimise import Objective, Optimiser, Precision, Schedule
+from innerworks.compgen.seq2seq.training import new_model, weight_training
+from innerworks.compgen.seq2seq.vocabulary import END, PAD, START
+from innerworks.pipeline.heap import reuse_freed_memory
 
 BATCH = 256
 
@@ -42,6 +42,7 @@ class Stock(nn.Module):
         self.positions = sinusoids(0, 256, shape.width, like.device)
 
     def forward(self, source: Tensor, prefix: Tensor) -> Tensor:
+        """Logits for each position of `prefix`."""
         hidden = self.body(
             F.dropout(self.source(source) + self.positions[: source.shape[1]], 0.1),
             F.dropout(self.target(prefix) + self.positions[: prefix.shape[1]], 0.1),
@@ -53,6 +54,7 @@ class Stock(nn.Module):
 
 
 def seconds(step: Callable[[], object]) -> float:
+    """The processor time of a second call."""
     step()
     start = time.process_time()
     step()
@@ -90,6 +92,7 @@ def typical_batch(sentences: Sentences) -> Batch:
 
 
 def our_step(optimiser: Optimiser, objective: Objective, batch: Batch) -> float:
+    """The seconds of one update on this batch."""
     return seconds(partial(optimiser.step, objective, batch, 0, 1e-4))
 
 
@@ -97,8 +100,10 @@ def run() -> list[tuple[str, str, str]]:
     """(work, measured, target), on English to Japanese with the full lexicon."""
     reuse_freed_memory()
     torch.set_num_threads(1)
-    others = dict.fromkeys(("validation", "test", "mask", "mask_validation", "gen", "scrub", "scrub_test"), 1)
-    training = pairs(generate_corpus(train=48 * BATCH, **others)["train"], "mt")
+    corpus = generate_corpus(
+        train=48 * BATCH, validation=1, test=1, mask=1, mask_validation=1, gen=1, scrub=1, scrub_test=1
+    )
+    training = pairs(corpus["train"], "mt")
     model = new_model(training, Architecture())
     sentences = Sentences(model, training)
     batch, stock = typical_batch(sentences), stock_step(model, training)

@@ -1,21 +1,15 @@
-"""Score every edge for one task."""
+"""Score every edge for one task. Argument: the task."""
 
-from innerworks.circuits.engine.attribution import attribute
-from innerworks.circuits.measurements import FOLDS
-from innerworks.circuits.source import ModelSource
-from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.study.finding import find_scores
+from innerworks.circuits.study.layout import Study
 from innerworks.pipeline.stage import Run, run_stage
-from innerworks.pipeline.workers import is_leader
-from stages.circuit_files import MODEL, pairs_path, scores_path
 
 
 def main(run: Run) -> None:
-    (task,), params = run.args, run.params.circuits
-    pairs = PairSet.load(pairs_path(params, task))
-    model = ModelSource.read(MODEL).load(run.device)
-    scores = attribute(model, pairs.find, params.steps, folds=FOLDS, checkpoint=run.checkpoint("scores"))
-    if is_leader():
-        scores.save(scores_path(task))
+    """Write data/circuits/scores/TASK.safetensors."""
+    (task,), study = run.args, Study(run.params.circuits)
+    find_scores(study, task, PinnedModel.read(study.model).load(run.device), run.checkpoint("scores"))
 
 
 if __name__ == "__main__":

@@ -1,13 +1,12 @@
-"""Draw the compgen study's figures and tables from metrics/compgen."""
-
-from pathlib import Path
+"""Draw the figures of the compgen study from its tables."""
 
 from innerworks.pipeline.stage import Run, run_stage
-from innerworks.report.compgen.study import write_report
+from innerworks.report.compgen.build import build
 
 
 def main(run: Run) -> None:
-    write_report(Path("metrics/compgen"), Path("plots/compgen"))
+    """Write plots/compgen."""
+    build()
 
 
 if __name__ == "__main__":

@@ -1,21 +1,22 @@
 """Read a user's pair file, check it against the model's tokenizer, and halve it."""
 
+from innerworks.circuits.engine.pairs import align
+from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.pairfiles import read_pairs
-from innerworks.circuits.pairs import align
-from innerworks.circuits.source import ModelSource
-from innerworks.circuits.tasks.pairset import split_pairs
+from innerworks.circuits.study.layout import Study
+from innerworks.circuits.tasks.halving import split_pairs
 from innerworks.pipeline.files import content_hash
 from innerworks.pipeline.stage import Run, run_stage
-from stages.circuit_files import MODEL, pairs_path
 
 
 def main(run: Run) -> None:
+    """Write data/circuits/pairs/own/NAME.json."""
     (name,), params = run.args, run.params.circuits
-    task = params.own_tasks[name]
+    task, study = params.own_tasks[name], Study(params)
     pairs = read_pairs(task.file, **task.model_dump(exclude={"file", "group"}))
-    align(pairs, ModelSource.read(MODEL).tokenizer())
+    align(pairs, PinnedModel.read(study.model).tokenizer())
     source = {"name": task.file, "sha256": content_hash(task.file)}
-    split_pairs(name, pairs, params.seed, source).save(pairs_path(params, name))
+    split_pairs(name, pairs, params.seed, source).save(study.pairs(name))
 
 
 if __name__ == "__main__":

@@ -8,6 +8,7 @@ from innerworks.report.page import write_page
 
 
 def main(run: Run) -> None:
+    """Write the page, with each figure traced through dvc.lock."""
     # DVC records each stage as it ends, so the lock already holds everything that this one depends on.
     with opened(Path.cwd()) as repo:
         stages = recorded_stages(repo)

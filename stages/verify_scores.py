@@ -1,28 +1,30 @@
 """Recompute a few pairs' scores through TransformerLens hooks, and record how far the engine is from them."""
 
-import logging
-
-from innerworks.circuits.source import ModelSource
+from innerworks.circuits import messages
+from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.study.finding import task_metric
+from innerworks.circuits.study.layout import Study
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.verification import deviation
 from innerworks.pipeline.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 from innerworks.pipeline.workers import is_leader
-from stages.circuit_files import MODEL, VERIFICATION, pairs_path
-
-logger = logging.getLogger("innerworks")
 
 
 def main(run: Run) -> None:
-    params = run.params.circuits
+    """Write data/circuits/verification.json."""
+    params, study = run.params.circuits, Study(run.params.circuits)
     record = {"pairs": 0}
     if params.verify_pairs:
-        pairs = PairSet.load(pairs_path(params, params.all_tasks[0])).find[: params.verify_pairs]
-        record = deviation(ModelSource.read(MODEL).load(run.device), pairs, params.steps)
+        model, pairs = (
+            PinnedModel.read(study.model).load(run.device),
+            PairSet.load(study.pairs(study.tasks[0])),
+        )
+        record = deviation(model, pairs.find[: params.verify_pairs], params.steps, task_metric(model, pairs))
         if not record["agrees"]:
-            logger.warning("The engine and TransformerLens DISAGREE on this model: %s", record)
+            messages.log_disagreement(record)
     if is_leader():
-        write_json(VERIFICATION, "verification", record)
+        write_json(study.verification, "verification", record)
 
 
 if __name__ == "__main__":

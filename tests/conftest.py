@@ -8,6 +8,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_collection_modifyitems(items):
+    """A test that needs the hub's tokenizer or other people's data is no part of `make test-fast`."""
+    for item in items:
+        if {"tokenizer", "public"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def public():
     """A folder of other people's data sets, which the project does not ship."""

@@ -10,7 +10,7 @@ from typing import Annotated
 import typer
 from typer import Argument, Option
 
-from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.errors import InputError, show_messages
 
 app = typer.Typer(
     help="Two studies of what happens inside Transformers, as a DVC pipeline.",
@@ -22,12 +22,16 @@ app = typer.Typer(
 
 
 class Profile(StrEnum):
+    """The sizes of a run that `lib/innerworks/profiles` holds."""
+
     smoke = "smoke"
     default = "default"
     paper = "paper"
 
 
 class Study(StrEnum):
+    """The two studies."""
+
     circuits = "circuits"
     compgen = "compgen"
 
@@ -84,6 +88,19 @@ def compare(
 
     print(write_comparison(load_runs(runs or []), out))
     print(f"\nTables and figures are in {out}")
+
+
+@app.command()
+def report(
+    run: Annotated[
+        str, Argument(help="A folder with metrics/ in it, a name under results/, or `workspace`.")
+    ],
+) -> None:
+    """Draw a run's figures and HTML page again from its tables, into its plots/."""
+    from innerworks.project.redraw import redraw
+    from innerworks.project.runs import find_folder
+
+    print(f"Wrote {redraw(find_folder(run))}")
 
 
 def _assignments(values: list[str] | None, option: str, form: str) -> dict[str, str]:
@@ -152,10 +169,9 @@ def circuits(
 
 
 def main() -> None:
+    """Run a command, showing warnings and the user's errors as plain lines."""
+    show_messages()
     logger = logging.getLogger("innerworks")
-    logger.addHandler(logging.StreamHandler())
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
     warnings.showwarning = lambda message, *_, **__: logger.warning("warning: %s", message)
     try:
         app(prog_name="innerworks")

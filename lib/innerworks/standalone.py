@@ -2,26 +2,24 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
-from innerworks.circuits.analysis.tables import Study
-from innerworks.circuits.engine.attribution import attribute
-from innerworks.circuits.experiments import Experiments
-from innerworks.circuits.measurements import FOLDS
-from innerworks.circuits.pairs import Pair
-from innerworks.circuits.source import ModelSource
-from innerworks.circuits.tasks.pairset import split_pairs
+from innerworks.circuits.engine.pairs import Pair
+from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.study.finding import find_scores
+from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.measuring import Experiment, cross_task, record
+from innerworks.circuits.study.summary import summarise
+from innerworks.circuits.tasks.halving import split_pairs
 from innerworks.pipeline.devices import choose_device
-from innerworks.pipeline.environment import environment
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import value_hash, write_json, write_metrics, write_text
-from innerworks.pipeline.stage import reuse_freed_memory
-from innerworks.report.circuits.build import METRICS, build
-from innerworks.report.page.build import write_page
+from innerworks.pipeline.files import value_hash, write_text
+from innerworks.pipeline.heap import reuse_freed_memory
+from innerworks.pipeline.params.circuits import CircuitsParams, ControlParams, OwnTask, StatisticsParams
+from innerworks.project.redraw import redraw
 
-_CORE = 0.8
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f]')
 
 
@@ -38,6 +36,33 @@ def _check(
         raise InputError(f"steps must be at least 1 and share from 0 to 1, not {steps} and {share}.")
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder, and nothing is overwritten. Choose another.")
+
+
+def _params(tasks: Iterable[str], groups: Mapping[str, str], steps: int, share: float) -> CircuitsParams:
+    """The params of a study of own tasks alone, without costly controls.
+
+    They skip the validation of params.yaml, whose task names must also suit a shell command.
+    """
+    compared = [*dict.fromkeys([*groups.values(), "first group", "second group"])][:2]
+    return CircuitsParams.model_construct(
+        tasks=[],
+        own_tasks={name: OwnTask.model_construct(group=groups.get(name, "ungrouped")) for name in tasks},
+        seed=0,
+        steps=steps,
+        share=share,
+        verify_pairs=0,
+        controls=ControlParams(
+            random_circuits=1, core=0.8, sizes=False, second_scorer=False, mean_ablation=False, exact_edges=0
+        ),
+        statistics=StatisticsParams.model_construct(
+            groups=compared, normalise="row", bootstrap=2000, shared=None
+        ),
+    )
+
+
+def _content(pairs: Sequence[Pair]) -> str:
+    """A hash of what the pairs say, wherever they were read from."""
+    return value_hash([asdict(pair) | {"origin": ""} for pair in pairs])
 
 
 def run_circuits(
@@ -59,41 +84,24 @@ def run_circuits(
     """
     out, groups = Path(out), groups or {}
     _check(tasks, groups, out, steps, share)
-    hashes = {
-        name: value_hash([asdict(pair) | {"origin": ""} for pair in rows]) for name, rows in tasks.items()
-    }
-    pairs = {
-        name: split_pairs(name, rows, 0, {"name": name, "sha256": hashes[name]})
+    study = Study.in_folder(_params(tasks, groups, steps, share), out)
+    halves = {
+        name: split_pairs(name, rows, study.params.seed, {"name": name, "sha256": _content(rows)})
         for name, rows in tasks.items()
     }
     reuse_freed_memory()
     where = choose_device(device)
-    source = ModelSource.resolve(model, None, "auto", where)
-    loaded = source.load(where)
+    pinned = PinnedModel.resolve(model, None, "auto", where)
+    loaded = pinned.load(where)
     for rows in tasks.values():
-        loaded.align(rows)  # a bad pair is named before any work
+        loaded.align(rows)  # a bad pair is named before anything is written
 
-    scores = {}
-    for name in tasks:
-        scores[name] = attribute(loaded, pairs[name].find, steps, folds=FOLDS)
-        scores[name].save(out / "scores" / f"{name}.safetensors")
-    study = Study(
-        pairs=pairs,
-        groups={name: groups.get(name, "ungrouped") for name in tasks},
-        scores=scores,
-        measured=Experiments(loaded, pairs, scores, share).cross_task(random_circuits=1, core=_CORE),
-        share=share,
-        core=_CORE,
-        compared=[*dict.fromkeys([*groups.values(), "first group", "second group"])][:2],
-    )
-    study.write_tables(out / METRICS)
-    source.save(out / METRICS / "model.json")
-    write_json(out / METRICS / "environment.json", "environment", environment(where))
-    write_metrics(out / "metrics/circuits.json", "circuits", study.headline())
-    params = {
-        "model": model,
-        "circuits": {"steps": steps, "share": share, "statistics": {"groups": study.compared}},
-    }
-    write_text(out / "params.yaml", json.dumps(params, indent=2) + "\n")  # for `innerworks compare`
-    build(out)
-    return write_page(out, ["circuits"], params=params, data=hashes)
+    pinned.save(study.model)
+    for name, pairs in halves.items():
+        pairs.save(study.pairs(name))
+        find_scores(study, name, loaded)
+    record(study, cross_task(Experiment.read(study, loaded)), where)
+    summarise(study)
+    shown = study.params.model_dump(include={"steps": True, "share": True, "statistics": {"groups"}})
+    write_text(out / "params.yaml", json.dumps({"model": model, "circuits": shown}, indent=2) + "\n")
+    return redraw(out)

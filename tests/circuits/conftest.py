@@ -1,4 +1,5 @@
 import copy
+from pathlib import Path
 
 import pytest
 import torch
@@ -37,12 +38,18 @@ def tokenizer():
 
 
 @pytest.fixture(scope="session")
-def random_hf(tokenizer):
+def words():
+    """A tokenizer of some 200 whole words, which needs no download."""
+    return tf.AutoTokenizer.from_pretrained(Path(__file__).parents[1] / "release/e4ed7a3/run/language-model")
+
+
+@pytest.fixture(scope="session")
+def random_hf():
     """Makes a small model in which no norm weight is 1 and no bias 0."""
 
-    def make(family, **options):
+    def make(family, vocab_size=256, **options):
         torch.manual_seed(0)
-        config = CONFIGS[family](vocab_size=len(tokenizer), bos_token_id=0, eos_token_id=0, **options)
+        config = CONFIGS[family](vocab_size=vocab_size, bos_token_id=0, eos_token_id=0, **options)
         hf = tf.AutoModelForCausalLM.from_config(config)
         hf.config.architectures = [type(hf).__name__]
         with torch.no_grad():
@@ -55,13 +62,13 @@ def random_hf(tokenizer):
 
 
 @pytest.fixture(scope="session", params=CONFIGS)
-def model(request, random_hf, tokenizer):
-    return circuits.load_model(random_hf(request.param), tokenizer)
+def model(request, random_hf, words):
+    return circuits.load_model(random_hf(request.param), words)
 
 
 @pytest.fixture(scope="session")
-def llama(random_hf, tokenizer):
-    return circuits.load_model(random_hf("llama"), tokenizer)
+def llama(random_hf, words):
+    return circuits.load_model(random_hf("llama"), words)
 
 
 @pytest.fixture(scope="session")

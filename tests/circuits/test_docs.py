@@ -13,6 +13,7 @@ PAIRS = Path(__file__).parent / "reference" / "pairs"
 PAGE = Path(__file__).parents[2] / "docs" / "python.md"
 
 
+@pytest.mark.slow
 def test_the_python_page_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(PAIRS / "sva.csv", "agreement.csv")

@@ -7,8 +7,8 @@ import torch
 from innerworks import circuits
 from innerworks.circuits import verification
 from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.loading import logit_deviation
 from innerworks.circuits.engine.patching import patch
+from innerworks.circuits.model_checks import logit_deviation
 
 
 def hf_metric(model, tokens, pair):
@@ -27,7 +27,7 @@ class Hooked:
     def __init__(self, model):
         self.graph, self.group = model.graph, model.heads // model.kv_heads
         self.bridge = verification.bridge(model)
-        self.sources, self.destinations = verification.hook_names(self.graph.layers)
+        self.sources, self.destinations = verification.hook_names(self.graph)
 
     @torch.no_grad()
     def run(self, pair, tokens, weights=None, base=None):
@@ -40,10 +40,10 @@ class Hooked:
         def shift(place):
             layer, kind = divmod(place, 4)
             if layer == self.graph.layers:
-                rows = self.graph.into_logits(weights)[None]
+                rows = self.graph.logits.into(weights)
             else:
-                into_heads, into_mlp = self.graph.split(weights, layer)
-                rows = into_mlp[None] if kind == 3 else np.split(into_heads, 3)[kind]
+                into_heads, into_mlp = (part.into(weights) for part in self.graph.blocks[layer])
+                rows = into_mlp if kind == 3 else np.split(into_heads, 3)[kind]
                 rows = rows[:: self.group] if kind in (1, 2) else rows
 
             def hook(x, hook):
@@ -67,8 +67,8 @@ class Hooked:
 
     def tie_groups(self, values):
         """The hooks have one k and v input per group, so give each group's heads the same edges."""
-        for layer in range(self.graph.layers):
-            rows = self.graph.split(values, layer)[0][self.graph.heads :]
+        for attention, _ in self.graph.blocks:
+            rows = attention.into(values)[self.graph.heads :]
             rows[:] = np.repeat(rows[:: self.group], self.group, axis=0)
         return values
 
@@ -148,7 +148,7 @@ def test_exact_effects_match_leaving_one_edge_out(model, pairs):
 def test_each_query_heads_k_and_v_score_matches_finite_differences(llama, pairs):
     """Four query heads on two key-value heads. The patcher takes any weight on an edge, here a small one."""
     from innerworks.circuits.engine.batch import Batcher
-    from innerworks.circuits.engine.exact import _output, _shifted
+    from innerworks.circuits.engine.exact import _change, _shifted
     from innerworks.circuits.engine.forward import trace
 
     scores = circuits.attribute(llama, pairs, method="eap").to_frame()
@@ -158,8 +158,8 @@ def test_each_query_heads_k_and_v_score_matches_finite_differences(llama, pairs)
         chosen = scores[scores.edge.str.match(r"(m0|a0\.h1)->a1\.h\d<[kv]>")]
         slopes = []
         for source, destination in zip(*llama.graph.ends(chosen.index.to_numpy()), strict=True):
-            step = 0.01 * (_output(llama, clean, source) - _output(llama, corrupted, source))
-            up, down = (batch.metric(_shifted(batch, clean, destination, s)).mean() for s in (step, -step))
+            step = 0.01 * _change(llama, corrupted, clean, source)
+            up, down = (batch.measure(_shifted(batch, clean, destination, s)).mean() for s in (step, -step))
             slopes.append(float(up - down) / 0.02)
     assert len(slopes) == 16
     np.testing.assert_allclose(chosen.score, slopes, rtol=0.02, atol=2e-4)
@@ -181,17 +181,17 @@ def test_a_fold_holds_its_own_pairs(llama, pairs):
 
 
 def test_long_prompts_span_several_chunks_and_may_differ_at_the_first_token(llama, twin):
-    from innerworks.circuits.pairs import AlignedPair
+    from innerworks.circuits.engine.pairs import AlignedPair
 
     tokens = tuple(range(100, 210))
     pair = AlignedPair(tokens, (7, *tokens[1:]), (5,), (6,))
     assert verification.deviation(twin(llama), [pair], steps=2)["relative_deviation"] < 1e-4
 
 
-def test_bfloat16_accumulates_in_float32_and_keeps_the_circuit(random_hf, tokenizer, pairs):
+def test_bfloat16_accumulates_in_float32_and_keeps_the_circuit(random_hf, words, pairs):
     half = random_hf("llama").bfloat16()
-    ours = circuits.attribute(circuits.load_model(half, tokenizer), pairs)
-    exact = circuits.attribute(circuits.load_model(half.float(), tokenizer), pairs)
+    ours = circuits.attribute(circuits.load_model(half, words), pairs)
+    exact = circuits.attribute(circuits.load_model(half.float(), words), pairs)
     assert ours.values.dtype == np.float32
     assert circuits.iou(ours.top(0.2), exact.top(0.2)) > 0.85
 

@@ -9,16 +9,16 @@ from safetensors.torch import load_file, save_file
 
 from innerworks import circuits
 from innerworks.circuits.engine import memory
-from innerworks.circuits.source import ModelSource
+from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.pipeline.errors import InputError
 
 CPU = torch.device("cpu")
 
 
 @pytest.fixture
-def folder(random_hf, tokenizer, tmp_path):
+def folder(random_hf, words, tmp_path):
     random_hf("llama").save_pretrained(tmp_path)
-    tokenizer.save_pretrained(tmp_path)
+    words.save_pretrained(tmp_path)
     return tmp_path
 
 
@@ -36,17 +36,17 @@ def test_a_folder_loads_with_one_copy_of_the_weights(folder):
     assert {x.data_ptr() for x in (*used, model.embedding, model.unembedding.weight)} <= stored
 
 
-def test_a_model_in_memory_is_left_as_it_was(random_hf, tokenizer, pairs):
+def test_a_model_in_memory_is_left_as_it_was(random_hf, words, pairs):
     hf = random_hf("gpt2").train()
-    circuits.attribute(circuits.load_model(hf, tokenizer), pairs)
+    circuits.attribute(circuits.load_model(hf, words), pairs)
     assert hf.training and all(weight.requires_grad and weight.grad is None for weight in hf.parameters())
 
 
-def test_a_model_that_the_engine_does_not_match_is_refused(random_hf, tokenizer):
+def test_a_model_that_the_engine_does_not_match_is_refused(random_hf, words):
     hf = random_hf("llama")
     hf.model.layers[1].mlp.register_forward_hook(lambda module, inputs, output: output * 1.1)
     with pytest.raises(InputError, match="logits differ from Hugging Face's"):
-        circuits.load_model(hf, tokenizer)
+        circuits.load_model(hf, words)
 
 
 @pytest.mark.parametrize(
@@ -100,7 +100,7 @@ def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_read(folder, 
 
 
 def test_a_folder_is_pinned_by_its_content(folder):
-    source = ModelSource.resolve(str(folder), None, "auto", CPU)
+    source = PinnedModel.resolve(str(folder), None, "auto", CPU)
     assert source.dtype == "float32" and source.revision.startswith("sha256:")
     edit_config(folder, rms_norm_eps=0.1)
     with pytest.raises(InputError, match="has changed"):

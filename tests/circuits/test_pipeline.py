@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from functools import reduce
@@ -58,7 +59,7 @@ class Project:
 def finished(tmp_path_factory, random_hf, tokenizer):
     folder = tmp_path_factory.mktemp("pipeline")
     for family in ("qwen3", "llama"):
-        random_hf(family).save_pretrained(folder / family)
+        random_hf(family, len(tokenizer)).save_pretrained(folder / family)
         tokenizer.save_pretrained(folder / family)
     create_project(folder / "project", "smoke")
     project = Project(folder / "project")
@@ -147,6 +148,35 @@ def test_an_own_task_is_the_only_one_attributed_anew(project):
     assert tests.loc[0, ["first", "second", "n_between"]].tolist() == ["syntax", "language", 2]
     (project.root / "data/circuits/scores/mine.safetensors").unlink()
     (project.root / "data/circuits/pairs/own/mine.json").unlink()
+
+
+def test_new_words_figures_labels_and_scrubbing_sentences_retrain_and_rescore_nothing(project):
+    edits = {
+        "compgen/messages.py": ("the loss diverged", "the loss ran away"),
+        "circuits/messages.py": ("There are no pairs", "No pairs were given"),
+        "pipeline/progress.py": ("delay=2", "delay=3"),
+        "report/style.py": ('"font.size": 9', '"font.size": 10'),
+        "compgen/concepts.py": ('"dobj": "obj"', '"dobj": "iobj"'),
+    }
+    for name, (old, new) in edits.items():
+        file = project.root / "lib/innerworks" / name
+        assert old in (text := file.read_text(encoding="utf-8"))
+        file.write_text(text.replace(old, new), encoding="utf-8")
+    scrub = project.root / "data/compgen/corpus/split.scrub.json"
+    for change in ({}, {"compgen.corpus.sizes.scrub": 51}):
+        before = content_hash(scrub)
+        project.set(change)
+        assert project.stages_run("repro", "compgen_mask", "circuits_statistics") == ["compgen_corpus"]
+        assert content_hash(scrub) != before
+
+
+def test_a_kept_run_is_drawn_again_from_its_tables_alone(project):
+    project.run("python", "-m", "innerworks.cli", "export", "kept")
+    plots = project.root / "results/kept/plots"
+    exported = content_hash(plots)
+    shutil.rmtree(plots)
+    assert "report.html" in project.run("python", "-m", "innerworks.cli", "report", "kept")
+    assert content_hash(plots) == exported
 
 
 def test_a_second_clone_pulls_the_run_without_recomputing(project, tmp_path):

@@ -1,6 +1,7 @@
 """Parity with the numbers that hannamw/EAP-IG (795f560) gives on the pairs in reference/."""
 
 import json
+import lzma
 from pathlib import Path
 
 import numpy as np
@@ -11,6 +12,7 @@ from innerworks import circuits
 REFERENCE = Path(__file__).parent / "reference"
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("folder", ["gpt2", "SmolLM2-135M"])
 def test_scores_faithfulness_and_iou(folder):
     expected = json.loads((REFERENCE / folder / "expected.json").read_text())
@@ -45,7 +47,8 @@ def test_scores_faithfulness_and_iou(folder):
 
 
 def test_the_librarys_graph_file_is_read_and_written(tmp_path):
-    sample = REFERENCE / "gpt2" / "sva.eap-ig-graph.json"
+    sample = tmp_path / "theirs.json"
+    sample.write_bytes(lzma.decompress((REFERENCE / "gpt2" / "sva.eap-ig-graph.json.xz").read_bytes()))
     scores, circuit = circuits.read_eap_graph(sample)
     circuits.write_eap_graph(tmp_path / "graph.json", scores, circuit)
     ours, theirs = (json.loads(path.read_text()) for path in (tmp_path / "graph.json", sample))

@@ -11,6 +11,7 @@ from innerworks.circuits.engine import attribution, memory, patching
 from innerworks.circuits.engine.batch import Batcher
 from innerworks.circuits.engine.exact import edge_effects
 from innerworks.circuits.engine.rewiring import Plan
+from innerworks.circuits.engine.scorers import eap_ig
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.resume import Checkpoint
 
@@ -19,6 +20,7 @@ def random_circuit(graph, share=0.3):
     return circuits.Circuit(graph, np.random.default_rng(0).random(graph.edges) < share)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("config", [LLAMA_8B, QWEN3_8B], ids=["llama", "qwen3"])
 def test_the_engine_at_8b_shapes_keeps_to_its_device(config):
     """Fake tensors hold no data, and refuse to mix devices or shapes."""
@@ -27,7 +29,7 @@ def test_the_engine_at_8b_shapes_keeps_to_its_device(config):
     plan = Plan.of(model, random_circuit(model.graph, 0.025), base_is_a_run=False)
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
         batch = Batcher(model, pairs)([0, 1])
-        scores = attribution.score_batch(batch, [0.0], [0, 0], 1)
+        scores = attribution.equation_2(batch, eap_ig(1), [0, 0], 1)
         metrics = list(patching.patch_batch(batch, [plan], [1, 2], None))
     assert model.graph.edges in (1_592_881, 2_022_463)
     assert (scores.shape, scores.dtype, scores.device.type) == ((1, model.graph.edges), torch.float32, "meta")
@@ -113,10 +115,10 @@ def test_killed_work_resumes_to_the_same_bytes(llama, pairs, tmp_path, monkeypat
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("family", ["gpt2", "llama", "qwen2", "qwen3"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.bfloat16, 0.15)])
-def test_cuda_agrees_with_the_cpu(random_hf, tokenizer, pairs, family, dtype, tolerance):
+def test_cuda_agrees_with_the_cpu(random_hf, words, pairs, family, dtype, tolerance):
     results = []
     for hf in (random_hf(family), random_hf(family).to("cuda", dtype)):
-        model = circuits.load_model(hf, tokenizer)
+        model = circuits.load_model(hf, words)
         found = [random_circuit(model.graph)]
         patched = [patching.patch(model, pairs, found, ablation=kind) for kind in ("corrupted", "mean")]
         results.append(

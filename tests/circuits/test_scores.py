@@ -4,9 +4,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks import circuits
-from innerworks.circuits import controls
-from innerworks.circuits.graph import Graph
-from innerworks.circuits.scores import circuit_size
+from innerworks.circuits import baselines
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.scores import circuit_size
 from innerworks.pipeline.errors import InputError
 
 GRAPH = Graph(3, 2, 8)
@@ -128,26 +128,26 @@ def kinds(circuit):
 
 @given(seeds)
 def test_a_random_circuit_matches_by_layer_and_type(seed):
-    assert kinds(controls.matched_random(drawn(seed), np.random.default_rng(seed))) == kinds(drawn(seed))
+    assert kinds(baselines.matched_random(drawn(seed), np.random.default_rng(seed))) == kinds(drawn(seed))
 
 
 def test_chance_iou_is_that_of_random_circuits():
     rng, first, second = np.random.default_rng(0), drawn(1, 0.3), drawn(2, 0.3)
-    draws = [circuits.iou(*(controls.matched_random(c, rng) for c in (first, second))) for _ in range(500)]
+    draws = [circuits.iou(*(baselines.matched_random(c, rng) for c in (first, second))) for _ in range(500)]
     assert np.std(draws) > 0.01
-    assert controls.chance_iou(first, second) == pytest.approx(np.mean(draws), abs=0.01)
+    assert baselines.chance_iou(first, second) == pytest.approx(np.mean(draws), abs=0.01)
 
 
 def test_the_core_holds_the_edges_common_to_most():
     found = [named(*NAMES[:count]) for count in range(1, 11)]
-    assert controls.shared_core(found, 0.8) == named(*NAMES[:3])
+    assert baselines.shared_core(found, 0.8) == named(*NAMES[:3])
 
 
 def test_sampled_edges_are_distinct_and_come_from_each_circuit():
-    edges = controls.sample_edges([named(*NAMES[:4]), named(*NAMES[4:8])], 12, np.random.default_rng(0))
+    edges = baselines.sample_edges([named(*NAMES[:4]), named(*NAMES[4:8])], 12, np.random.default_rng(0))
     assert len(set(edges)) == 12 and edges[:8].tolist() == list(range(8))
 
 
 def test_cpr_and_cmd_are_areas_over_the_share():
-    line = np.array(controls.MIB_SHARES)
-    assert (controls.cpr(line), controls.cmd(1 + line)) == pytest.approx((0.5, 0.5), abs=1e-5)
+    line = np.array(baselines.MIB_SHARES)
+    assert (baselines.cpr(line), baselines.cmd(1 + line)) == pytest.approx((0.5, 0.5), abs=1e-5)

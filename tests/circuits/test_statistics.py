@@ -5,8 +5,8 @@ import pytest
 
 from innerworks.circuits.analysis.groups import cells, compare, exact_test, mann_whitney, normalise
 from innerworks.circuits.analysis.intervals import Bootstrap, Estimate, competence, split_half_iou
-from innerworks.circuits.graph import Graph
-from innerworks.circuits.scores import Scores
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.scores import Scores
 
 FOUR, SIX = [0, 1, 2, 3], [4, 5, 6, 7, 8, 9]
 

@@ -6,10 +6,11 @@ from typing import get_args
 import pytest
 from transformers import AutoTokenizer
 
-from innerworks.circuits.pairs import Pair, align
+from innerworks.circuits.engine.pairs import Pair, align
 from innerworks.circuits.tasks.generate import TASKS, generate
 from innerworks.circuits.tasks.gsm_plus import read_gsm_plus
-from innerworks.circuits.tasks.pairset import PairSet, split_pairs
+from innerworks.circuits.tasks.halving import split_pairs
+from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.params.circuits import TaskName
 
@@ -35,6 +36,7 @@ def test_params_know_every_task():
 
 
 @pytest.mark.parametrize("name", TASKS)
+@pytest.mark.slow
 @pytest.mark.parametrize("source", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"])
 def test_500_and_500_distinct_balanced_pairs(name, source):
     tokenizer = AutoTokenizer.from_pretrained(source)
@@ -131,6 +133,14 @@ def test_a_bad_gsm_plus_line_is_named(tokenizer, tmp_path, line, message):
     (tmp_path / "gsm.jsonl").write_text(f"{gsm_row(1)}\n{line}\n")
     with pytest.raises(InputError, match=message):
         read_gsm_plus(tmp_path / "gsm.jsonl", tokenizer, 2, 2)
+
+
+@pytest.mark.parametrize("codec", ["utf-16", "utf-16-be", "utf-32"])
+def test_gsm_plus_is_read_in_any_unicode_form(tokenizer, tmp_path, codec):
+    for name in ("utf-8", codec):
+        (tmp_path / name).write_text("\r".join(gsm_row(n) for n in range(1, 6)), encoding=name)
+    plain, other = (read_gsm_plus(tmp_path / name, tokenizer, 2, 2) for name in ("utf-8", codec))
+    assert (other.find, other.evaluate) == (plain.find, plain.evaluate)
 
 
 def test_gsm_plus_from_the_hub_is_the_test_split(tokenizer, tmp_path, monkeypatch):

@@ -5,6 +5,7 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import pytest
 import torch
 
 from innerworks import circuits
@@ -27,11 +28,12 @@ def work(folder):
     }
 
 
+@pytest.mark.slow
 def test_two_workers_with_uneven_shards_give_the_result_of_one(
-    random_hf, tokenizer, pairs, tmp_path, monkeypatch
+    random_hf, words, pairs, tmp_path, monkeypatch
 ):
     random_hf("qwen3").save_pretrained(tmp_path)
-    tokenizer.save_pretrained(tmp_path)
+    words.save_pretrained(tmp_path)
     PairSet(pairs, [], "words").save(tmp_path / "pairs.json")
     monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2] / "lib"))
     options = "--nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"

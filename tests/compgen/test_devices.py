@@ -5,14 +5,20 @@ import copy
 import pytest
 import torch
 
-from innerworks.compgen import erasure
-from innerworks.compgen.batches import Sentences
-from innerworks.compgen.evaluation import exact_match, translate
+from innerworks.compgen.analysis import erasure
+from innerworks.compgen.analysis.decoding import exact_match, translate
+from innerworks.compgen.analysis.scrubbing import (
+    Network,
+    TrainingModeNetwork,
+    Words,
+    fit_scrubber,
+    scrubbed_matches,
+)
 from innerworks.compgen.masks import gated_weights, mask_training, subnetwork, train_mask
-from innerworks.compgen.model import Architecture
-from innerworks.compgen.optimise import Schedule
-from innerworks.compgen.scrubbing import Subject, TrainingModeSubject, Words, fit_scrubber, scrubbed_matches
-from innerworks.compgen.training import new_model, train, weight_training
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.model import Architecture
+from innerworks.compgen.seq2seq.optimise import Schedule
+from innerworks.compgen.seq2seq.training import new_model, train, weight_training
 
 SCHEDULE = Schedule(epochs=1, batch_size=256, learning_rate=1e-4, dropout=0.1, clip=1.0, weight_decay=0.1)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")
@@ -38,14 +44,14 @@ def test_a_step_stays_on_the_device_and_never_reads_from_it(meta, reversals, mas
 
 def test_scrubbing_stays_on_the_device(meta, reversals):
     words = Words(meta, [source for source, _ in reversals])
-    subject = TrainingModeSubject(meta, gated_weights(meta), dropout=0.1, seed=0)
+    network = TrainingModeNetwork(meta, gated_weights(meta), dropout=0.1, seed=0)
 
     def make(site, fitter):  # the library's own solver reads a count back, which meta tensors cannot give
         assert fitter.sigma_xz_.is_meta and fitter.sigma_xz_.shape == (512, 12)
         return erasure.random_eraser(fitter, 12, whitened=False, generator=torch.Generator())
 
-    scrubber = fit_scrubber(subject, words, torch.zeros(len(words), 12, device="meta"), make=make)
-    matches = scrubbed_matches(subject, Sentences(meta, reversals).by_length(512), scrubber.erasers)
+    scrubber = fit_scrubber(network, words, torch.zeros(len(words), 12, device="meta"), make=make)
+    matches = scrubbed_matches(network, Sentences(meta, reversals).by_length(512), scrubber.erasers)
     assert matches.is_meta and matches.shape == (len(reversals),)
 
 
@@ -55,7 +61,7 @@ def test_cuda_scores_decodes_and_scrubs_as_the_cpu_does(trained, reversals):
     labels = torch.tensor([[float(letter == "a")] for source in sources for letter in source])
     results = []
     for model in (trained, copy.deepcopy(trained).cuda()):
-        scrubber = fit_scrubber(Subject(model), Words(model, sources), labels.to(model.device))
+        scrubber = fit_scrubber(Network(model), Words(model, sources), labels.to(model.device))
         results.append((translate(model, sources), scrubber.erasers[-1].P.cpu()))
     assert results[0][0] == results[1][0]
     torch.testing.assert_close(results[0][1], results[1][1], atol=1e-2, rtol=1e-2)

@@ -6,8 +6,8 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.compgen.accuracy import kept_weights
-from innerworks.compgen.evaluation import exact_match
+from innerworks.compgen.analysis.accuracy import kept_weights
+from innerworks.compgen.analysis.decoding import exact_match
 from innerworks.compgen.masks import (
     expected_l0,
     gated_weights,
@@ -16,8 +16,8 @@ from innerworks.compgen.masks import (
     train_mask,
     with_random_layers,
 )
-from innerworks.compgen.noise import Noise
-from innerworks.compgen.optimise import Schedule
+from innerworks.compgen.seq2seq.noise import Noise
+from innerworks.compgen.seq2seq.optimise import Schedule
 
 
 def constant(model, value):

@@ -5,12 +5,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from innerworks.compgen.batches import Sentences
-from innerworks.compgen.evaluation import exact_match, greedy, predict, translate
-from innerworks.compgen.model import Architecture, Transformer, sinusoids
-from innerworks.compgen.noise import Noise
-from innerworks.compgen.training import new_model
-from innerworks.compgen.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
+from innerworks.compgen.analysis.decoding import exact_match, greedy, predict, translate
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.model import Architecture, Transformer, sinusoids
+from innerworks.compgen.seq2seq.noise import Noise
+from innerworks.compgen.seq2seq.training import new_model
+from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 from innerworks.pipeline.errors import InputError
 
 CPU = torch.device("cpu")

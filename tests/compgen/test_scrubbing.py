@@ -6,22 +6,22 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
-from innerworks.compgen import erasure
-from innerworks.compgen.batches import Sentences
-from innerworks.compgen.causal import Analysis
-from innerworks.compgen.design import pairs
-from innerworks.compgen.evaluation import exact_match
-from innerworks.compgen.masks import gated_weights
-from innerworks.compgen.model import Architecture
-from innerworks.compgen.scrubbing import (
-    Subject,
-    TrainingModeSubject,
+from innerworks.compgen.analysis import erasure
+from innerworks.compgen.analysis.causal import Analysis
+from innerworks.compgen.analysis.decoding import exact_match
+from innerworks.compgen.analysis.scrubbing import (
+    Network,
+    TrainingModeNetwork,
     Words,
     fit_scrubber,
     random_scrubber,
     scrubbed_matches,
 )
-from innerworks.compgen.training import new_model
+from innerworks.compgen.corpus import pairs
+from innerworks.compgen.masks import gated_weights
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.model import Architecture
+from innerworks.compgen.seq2seq.training import new_model
 
 
 def cross_covariance(x, z):
@@ -38,7 +38,7 @@ def letters(trained, reversals):
 
 def test_no_site_keeps_covariance_with_the_labels_when_all_erasers_are_in_place(trained, letters):
     sources, words, labels = letters
-    scrubber = fit_scrubber(Subject(trained), words, labels)
+    scrubber = fit_scrubber(Network(trained), words, labels)
     seen = [[] for _ in scrubber.erasers]
 
     def watching(site):
@@ -57,13 +57,13 @@ def test_no_site_keeps_covariance_with_the_labels_when_all_erasers_are_in_place(
 
 
 def test_identity_erasers_give_the_unscrubbed_score_and_a_zeroing_one_counts_at_any_site(trained, reversals):
-    batches, subject = Sentences(trained, reversals[:64]).by_length(64), Subject(trained.eval())
+    batches, network = Sentences(trained, reversals[:64]).by_length(64), Network(trained.eval())
     identity = [lambda x: x] * 4
     expected = exact_match(trained, reversals[:64])[batches[0].rows]
-    assert scrubbed_matches(subject, batches, identity).tolist() == expected.tolist()
+    assert scrubbed_matches(network, batches, identity).tolist() == expected.tolist()
     for site in range(4):
         zeroing = [*identity[:site], torch.zeros_like, *identity[site + 1 :]]
-        assert scrubbed_matches(subject, batches, zeroing).sum() < expected.sum() / 2
+        assert scrubbed_matches(network, batches, zeroing).sum() < expected.sum() / 2
 
 
 @pytest.mark.parametrize("constant", ["activations", "labels", "both"])
@@ -102,8 +102,8 @@ def test_a_random_eraser_is_a_projection_of_the_given_rank(removed, whitened, se
 
 def test_random_scrubbing_removes_as_much_as_leace_but_not_the_concept(trained, letters):
     _, words, labels = letters
-    leace = fit_scrubber(Subject(trained), words, labels)
-    random = random_scrubber(Subject(trained), words, leace, whitened=True, seed=0)
+    leace = fit_scrubber(Network(trained), words, labels)
+    random = random_scrubber(Network(trained), words, leace, whitened=True, seed=0)
     assert [erasure.rank(eraser) for eraser in random.erasers] == [2] * 4
     assert erasure.residue(leace.fitters[0], random.erasers[0])["labels_left"] == 2
 
@@ -121,22 +121,22 @@ def test_the_probes_area_is_mann_whitneys():
 def test_training_mode_is_noisy_repeatable_and_leaves_the_model_alone(trained, reversals):
     batches = Sentences(trained, reversals[:64]).by_length(32)
     theta = {name: torch.full_like(weight, 0.5) for name, weight in gated_weights(trained).items()}
-    quiet = scrubbed_matches(Subject(trained, theta), batches)
+    quiet = scrubbed_matches(Network(trained, theta), batches)
     open_gates = {name: logits + 50 for name, logits in theta.items()}
-    assert scrubbed_matches(TrainingModeSubject(trained, open_gates, 0.0, seed=0), batches).equal(quiet)
+    assert scrubbed_matches(TrainingModeNetwork(trained, open_gates, 0.0, seed=0), batches).equal(quiet)
     for gates, dropout in ((theta, 0.0), (open_gates, 0.4)):
-        noisy = TrainingModeSubject(trained, gates, dropout, seed=0)
+        noisy = TrainingModeNetwork(trained, gates, dropout, seed=0)
         first = scrubbed_matches(noisy, batches)
         assert first.sum() < quiet.sum()
         assert first.equal(scrubbed_matches(noisy, batches))
-    assert scrubbed_matches(Subject(trained), batches).equal(quiet)
+    assert scrubbed_matches(Network(trained), batches).equal(quiet)
 
 
 def test_an_analysis_reports_every_method_and_its_probe_sees_the_erasure(corpus):
     model = new_model(pairs(corpus["train"], "mt"), Architecture(1, 2, 32, 32))
     analysis = Analysis(model, corpus, "mt", "pp_iobj", svd_tol=1e-6, sentences=5)
     controls = dict.fromkeys(("probe", "random_erasure", "default_svd_tol"), True)
-    tables = analysis.erase(Subject(model), "dependency.mod", controls, in_training_mode=Subject(model))
+    tables = analysis.erase(Network(model), "dependency.mod", controls, in_training_mode=Network(model))
     methods = ["leace", "random_orthogonal", "random_whitened", "default_svd_tol", "training_mode"]
     assert [(row["method"], row["sentences"]) for row in tables["scrubbing"]] == [(m, 5) for m in methods]
     for site in tables["sites"][:2]:

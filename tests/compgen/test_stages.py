@@ -8,15 +8,17 @@ import pandas as pd
 import pytest
 
 import innerworks
-from innerworks.compgen.causal import Analysis
-from innerworks.compgen.tables import headline
+from innerworks import compgen
+from innerworks.compgen.analysis.causal import Analysis
+from innerworks.compgen.study import subnetworks
+from innerworks.compgen.study.summary import headline
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import content_hash, read_table
 from innerworks.pipeline.params import parse_params, read_yaml
 from innerworks.pipeline.stage import Run
-from innerworks.report.compgen import study
+from innerworks.report.compgen import build
 from innerworks.report.compgen.charts import Chart
-from innerworks.report.compgen.tables import table2
+from innerworks.report.compgen.summaries import table2
 from innerworks.report.contents import read_contents
 from stages import (
     compgen_corpus,
@@ -62,10 +64,11 @@ def drawn(tmp_path, monkeypatch):
     """Work in an empty folder, and keep figures in memory: rendering them takes longer than all the rest."""
     monkeypatch.chdir(tmp_path)
     figures = {}
-    monkeypatch.setattr(study, "save", lambda figure, stem: figures.update({Path(stem).name: figure}))
+    monkeypatch.setattr(build, "save", lambda figure, stem: figures.update({Path(stem).name: figure}))
     return figures
 
 
+@pytest.mark.slow
 def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(drawn, monkeypatch):
     settings = params(tasks=["sp"])
     metrics = run_study(settings)["sp"]
@@ -86,11 +89,25 @@ def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(dr
     before = content_hash("models"), content_hash("data")
     for folder in ("models/compgen/masks", "data/compgen/results"):  # as DVC does before it reruns a stage
         shutil.rmtree(folder)
-    monkeypatch.setattr(compgen_mask, "fit", None)
+    monkeypatch.setattr(subnetworks, "_fit", None)
     monkeypatch.setattr(Analysis, "erase", lambda *args, **options: pytest.fail("finished work was redone"))
     for stage in (compgen_mask, compgen_evaluate):
         run(stage, settings, "sp", "0")
     assert (content_hash("models"), content_hash("data")) == before
+
+
+@pytest.mark.slow
+def test_the_protocol_runs_from_python_in_any_folder_and_gives_the_stages_bytes(tmp_path_factory):
+    settings = params(tasks=["mt"], controls={"masks": {"random_layers": False, "mixed": False}})
+    root = str(tmp_path_factory.mktemp("elsewhere"))
+    compgen.prepare_corpus(settings.compgen, root)
+    for step in (compgen.train_base_model, compgen.find_subnetworks, compgen.score_and_scrub):
+        step(settings.compgen, compgen.Cell("mt", 0, root), device="cpu")
+    headline = compgen.summarise(settings.compgen, root)
+    assert not list(Path().iterdir())
+    assert run_study(settings)["mt"] == headline["mt"]
+    for folder in ("data", "models", "metrics"):
+        assert content_hash(Path(root, folder)) == content_hash(folder)
 
 
 def write_corpus(names):
@@ -100,6 +117,7 @@ def write_corpus(names):
         Path(f"own/{name}.tsv").write_text("".join(rows))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sets", [[], ["gen_deep"]])
 def test_a_corpus_without_trees_is_trained_and_probed_but_not_scrubbed(sets, drawn):
     write_corpus(["train", "test", *sets])

@@ -9,11 +9,11 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from innerworks.compgen.batches import Sentences
 from innerworks.compgen.masks import load_mask, train_mask
-from innerworks.compgen.model import Transformer
-from innerworks.compgen.optimise import Optimiser, Schedule
-from innerworks.compgen.training import train
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.seq2seq.optimise import Optimiser, Schedule
+from innerworks.compgen.seq2seq.training import train
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.resume import Checkpoint
 
@@ -120,9 +120,9 @@ def test_clipping_bounds_the_gradient(untrained, reversals):
 WORKER = """
 import json, sys, torch
 from innerworks.compgen.masks import save_mask, train_mask
-from innerworks.compgen.model import Transformer
-from innerworks.compgen.optimise import Schedule
-from innerworks.compgen.training import train
+from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.seq2seq.optimise import Schedule
+from innerworks.compgen.seq2seq.training import train
 from innerworks.pipeline import workers
 
 rank, (pairs, settings) = int(sys.argv[1]), json.load(open("job.json"))
@@ -136,6 +136,7 @@ torch.distributed.destroy_process_group()
 """
 
 
+@pytest.mark.slow
 def test_two_workers_with_uneven_shards_give_the_result_of_one(untrained, reversals, tmp_path):
     pairs = reversals[:15]  # batches of 7, 7 and 1: shards of 4 and 3, and then of 1 and none
     settings = {"epochs": 2, "batch_size": 7, "learning_rate": 1e-3, "clip": 1.0, "precision": "float32"}

@@ -139,6 +139,8 @@ CLEAN = tsv(range(20), "in_distribution")
     [
         CLEAN.encode("utf-8-sig"),
         CLEAN.encode("utf-16"),
+        CLEAN.encode("utf-16-le"),
+        CLEAN.encode("utf-32"),
         CLEAN.replace("\n", "\r\n"),
         CLEAN.replace("\n", "\r"),
         CLEAN.replace("\n", "\t\t\n\t\t\n\n"),
@@ -148,7 +150,20 @@ CLEAN = tsv(range(20), "in_distribution")
         "\nSentence\tLogical form\tType\n" + CLEAN,
         '"' + CLEAN.replace("\t", '"\t"').replace("\n", '"\n"').removesuffix('"'),
     ],
-    ids=["bom", "utf16", "crlf", "cr", "empty", "spaces", "u2028", "unended", "header", "quoted"],
+    ids=[
+        "bom",
+        "utf16",
+        "unmarked",
+        "utf32",
+        "crlf",
+        "cr",
+        "empty",
+        "spaces",
+        "u2028",
+        "unended",
+        "header",
+        "quoted",
+    ],
 )
 def test_files_as_people_save_them(tmp_path, content):
     clean = read_corpus(write(tmp_path / "clean", {"train.tsv": CLEAN}))
@@ -180,7 +195,10 @@ TRAIN = parallel("train", range(20))
         (TRAIN | parallel("test", [30], ["en"]), "test_en.txt has no target file"),
         (TRAIN | parallel("test", [30], ["ja"]), "test_ja.txt has no source file"),
         (TRAIN | {"train.src": "a\n"}, "train.src and .*train_en.txt name the same side"),
-        (TRAIN | {"train_ja.txt": "a\n猫\n".encode("shift_jis")}, "train_ja.txt, line 2: this is not UTF-8"),
+        (
+            TRAIN | {"train_ja.txt": "a\n猫\n".encode("shift_jis")},
+            "train_ja.txt, line 2: byte 0x94 is not UTF-8",
+        ),
         (TRAIN | parallel("test", range(20)), "Every sentence of the train split is also in"),
         (TRAIN | parallel("gen_few", range(30, 33)), "generalisation set few: it has 3 of the 10"),
         (TRAIN | parallel("gen_test", range(30, 40)), "'test' cannot name a generalisation set"),
@@ -192,7 +210,7 @@ TRAIN = parallel("train", range(20))
         ({"train.tsv": "a\tb\n" + lines("A cat{0} ran .\t\tcat{0}", range(20))}, "most .* are empty.*line 2"),
         ({"train.tsv": "\n\n"}, "train.tsv is empty"),
         ({"train.tsv": "source\ttarget\n"}, "train.tsv has no sentence"),
-        ({"train.tsv": CLEAN.encode("utf-16-le")}, "train.tsv is not UTF-8"),
+        ({"train.tsv": CLEAN + "\0\0"}, "train.tsv is not a text file"),
         ({"train.tsv": "a " * 1025 + "\tb\n"}, "line 1: 1,025 tokens, over the limit"),
         ({"sentences.csv": "a,b\n"}, "no train, dev or test files.*Not read: sentences.csv"),
         ({}, "is not a folder"),

@@ -35,8 +35,33 @@ def test_splits_have_their_sizes_and_share_no_sentence(sizes, words, seed):
     assert len({e.source for examples in corpus.splits.values() for e in examples}) == sum(expected.values())
 
 
-def test_a_small_lexicon_keeps_every_construction_and_tests_what_it_trains(tiny_sizes):
-    corpus = generate_corpus(**tiny_sizes | {"train": 4000, "test": 4000}, lexicon_size=40)
+SIZES = {"train": 500, "validation": 20, "test": 20, "mask": 100, "mask_validation": 20, "gen": 20}
+
+
+@settings(max_examples=15)
+@given(
+    st.sampled_from([name for name in NAMES if name not in ("train", "mask")]),
+    st.integers(1, 100),
+    st.integers(0, 99),
+)
+def test_a_split_does_not_depend_on_the_sizes_of_later_ones(name, size, seed):
+    sizes = SIZES | {"scrub": 30, "scrub_test": 9}
+    before, after = (generate_corpus(**s, lexicon_size=60, seed=seed) for s in (sizes, sizes | {name: size}))
+    for earlier in NAMES[: NAMES.index(name)]:
+        per_pattern = earlier in ("mask", "mask_validation", "gen")
+        split = f"pp_subj.{earlier.removeprefix('mask_')}" if per_pattern else earlier
+        assert before[split] == after[split], split
+
+
+def test_no_size_of_scrub_changes_another_split(tiny_sizes):
+    small, large = (generate_corpus(**tiny_sizes | {"scrub": size}) for size in (2, 900))
+    changed = [name for name in small.splits if small[name] != large[name]]
+    assert changed == ["scrub", "scrub_test"]
+
+
+@pytest.mark.parametrize("test", [900, 4000])  # within the pool's spare sentences, and far beyond them
+def test_a_small_lexicon_keeps_every_construction_and_tests_what_it_trains(tiny_sizes, test):
+    corpus = generate_corpus(**tiny_sizes | {"train": 4000, "test": test}, lexicon_size=40)
     assert {example.construction for example in corpus["train"]} == set(FRAMES)
     # Short sentences run out early here. Splits filled in turn would differ by about a token.
     train, test = (describe([e.source for e in corpus[split]]) for split in ("train", "test"))
@@ -47,7 +72,7 @@ def test_a_lexicon_that_cannot_supply_the_splits_says_so(tiny_sizes, monkeypatch
     monkeypatch.setattr(
         "innerworks.compgen.data.generate.LONGEST", 3
     )  # leaves 12 sentences, so it fails soon
-    with pytest.raises(InputError, match="lexicon of 26 words cannot supply 374 different train sentences"):
+    with pytest.raises(InputError, match="lexicon of 26 words cannot supply 375 different train sentences"):
         generate_corpus(**tiny_sizes, lexicon_size=SMALLEST)
 
 

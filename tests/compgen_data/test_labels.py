@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from innerworks.compgen.data.labels import concepts, label_matrix, label_names
+from innerworks.compgen.concepts import concepts_of, label_matrix, label_names
 from innerworks.pipeline.errors import InputError
 
 #           0    1    2   3    4  5   6    7 8   9  10  11    12
@@ -88,8 +88,8 @@ def test_the_positions_partition_modification_which_is_part_of_all(generated, ki
 
 @pytest.mark.parametrize("pattern", ["pp_iobj", "pp_subj"])
 def test_all_but_the_deepest_labels_of_the_eight_concepts_occur_in_the_scrubbing_split(generated, pattern):
-    assert len(set(concepts(pattern))) == 8
-    for concept in concepts(pattern):
+    assert len(set(concepts_of(pattern))) == 8
+    for concept in concepts_of(pattern):
         matrix = np.concatenate([label_matrix(example, concept) for example in generated["scrub"]])
         assert matrix.dtype == np.float32
         absent = {
@@ -102,6 +102,6 @@ def test_bad_requests_are_named(generated):
     with pytest.raises(InputError, match="constituency.verbs"):
         label_names("constituency.verbs")
     with pytest.raises(InputError, match="cp_recursion"):
-        concepts("cp_recursion")
+        concepts_of("cp_recursion")
     with pytest.raises(InputError, match="no labels"):
         label_matrix(generated["train"][0], "dependency.all")

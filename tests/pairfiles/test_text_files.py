@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.pairfiles import limits, read_pairs
-from innerworks.circuits.pairs import Pair
 from innerworks.pipeline.errors import InputError
 
 HEADER = ["clean", "corrupted", "correct", "incorrect"]
@@ -101,6 +101,11 @@ def test_other_encodings_are_named_not_guessed(read):
     with pytest.raises(InputError, match="line 3: byte 0xeb.*`encoding`"):
         read(table().encode("cp1252"))
     assert read(table().encode("cp1252"), encoding="cp1252") == PAIRS
+
+
+@pytest.mark.parametrize("codec", ["utf-8-sig", "utf-16", "utf-32"])
+def test_an_encoding_given_for_other_files_leaves_marked_unicode_alone(read, codec):
+    assert read(table().encode(codec), encoding="cp1252") == PAIRS
 
 
 @pytest.mark.parametrize(

@@ -3,8 +3,8 @@ import datetime
 import openpyxl
 import pytest
 
+from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.pairfiles import read_pairs
-from innerworks.circuits.pairs import Pair
 from innerworks.pipeline.errors import InputError
 
 HEADER = ["Clean", "Corrupted", "Correct", "Incorrect"]

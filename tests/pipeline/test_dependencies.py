@@ -12,6 +12,25 @@ from innerworks.pipeline.params import read_yaml
 
 ROOT = Path(__file__).parents[2]
 STAGES = {name: body.get("do", body) for name, body in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
+PACKAGE = ROOT / "lib/innerworks"
+
+# Code that decides no number, so that a stage may import it without depending on it.
+SHARED_NUMBERS = {PACKAGE / "pipeline/kernels.py", PACKAGE / "pipeline/text.py"}
+PLUMBING = {
+    *(file for file in PACKAGE.glob("pipeline/**/*.py") if file not in SHARED_NUMBERS),
+    *PACKAGE.glob("*/messages.py"),
+    *PACKAGE.glob("*/study/layout.py"),
+    *PACKAGE.glob("**/__init__.py"),
+    PACKAGE / "circuits/model_checks.py",
+    PACKAGE / "circuits/study/controls.py",
+    PACKAGE / "moved.py",
+    ROOT / "stages/__init__.py",
+}
+TRAINING = {"compgen_train", "compgen_mask"}
+COSTLY = {
+    "circuits": {"attribute", "attribute_own", "verify_scores", "evaluate_circuits", "circuits_control"},
+    "compgen": {*TRAINING, "compgen_evaluate"},
+}
 
 
 def file_of(module):
@@ -38,21 +57,74 @@ def direct_imports(module):
     return found
 
 
-def project_imports(module):
+def project_imports(module, without=()):
     seen, waiting = set(), {module}
     while waiting:
         seen |= waiting
-        waiting = {name for m in waiting for name in direct_imports(m) if file_of(name)} - seen
+        waiting = {name for m in waiting for name in direct_imports(m) if file_of(name)} - seen - set(without)
     return seen
 
 
+def code_of(stage):
+    return [ROOT / dep for dep in STAGES[stage]["deps"] if dep.startswith(("lib/", "stages/"))]
+
+
+def stale_after(pattern):
+    """The stages that editing these files makes stale. Later ones follow only if an output changes."""
+    files = list(ROOT.glob(pattern))
+    assert files, pattern
+    return {stage for stage in STAGES for dep in code_of(stage) for file in files if file.is_relative_to(dep)}
+
+
 @pytest.mark.parametrize("stage", STAGES)
-def test_a_stages_deps_cover_its_imports_and_no_other_code(stage):
-    files = {file_of(module) for module in project_imports(STAGES[stage]["cmd"].split()[2])}
-    code = [ROOT / dep for dep in STAGES[stage]["deps"] if dep.startswith(("lib/", "stages/"))]
-    assert [file for file in files if not any(map(file.is_relative_to, code))] == []
-    python = [dep for dep in code if dep.suffix in ("", ".py")]
-    assert [dep for dep in python if not any(file.is_relative_to(dep) for file in files)] == []
+def test_a_stages_deps_cover_the_code_that_decides_its_numbers_and_no_other(stage):
+    # The table of controls also points at their tables' code, which only the statistics run.
+    unused = ["innerworks.circuits.study.controls"] * (stage != "circuits_statistics")
+    files = {file_of(module) for module in project_imports(STAGES[stage]["cmd"].split()[2], unused)}
+    assert [file for file in files - PLUMBING if not any(map(file.is_relative_to, code_of(stage)))] == []
+    assert [dep for dep in code_of(stage) if not any(file.is_relative_to(dep) for file in files)] == []
+
+
+@pytest.mark.parametrize(("study", "other"), [("circuits", "compgen"), ("compgen", "circuits")])
+def test_editing_one_study_reruns_nothing_costly_of_the_other(study, other):
+    for pattern in ("{}/**/*.py", "report/{}/*.py", "pipeline/params/{}.py"):
+        assert not stale_after(f"lib/innerworks/{pattern.format(study)}") & COSTLY[other]
+    keys = {key.split(".")[0] for stage in COSTLY[other] for key in STAGES[stage]["params"]}
+    assert keys == {other}
+
+
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "*/messages.py",
+        "circuits/model_checks.py",
+        "pipeline/progress.py",
+        "pipeline/stage.py",
+        "report/**/*.*",
+        "circuits/analysis/*.py",
+        "circuits/pairfiles/*.py",
+        "cli.py",
+    ],
+)
+def test_editing_messages_progress_bars_the_launcher_or_figures_reruns_nothing_costly(pattern):
+    assert not stale_after(f"lib/innerworks/{pattern}") & (COSTLY["circuits"] | COSTLY["compgen"])
+
+
+def test_concepts_and_scrubbing_retrain_nothing():
+    """The corpus is then made again; test_pipeline.py shows that the learned splits stay the same."""
+    assert stale_after("lib/innerworks/compgen/concepts.py") == {"compgen_corpus", "compgen_evaluate"}
+    assert stale_after("lib/innerworks/compgen/analysis/*.py") == {"compgen_evaluate"}
+
+
+def test_the_code_of_costly_stages_holds_no_message():
+    """A message there would rerun the stage when reworded. It belongs in the study's messages.py."""
+    deps = {dep for stages in COSTLY.values() for stage in stages for dep in code_of(stage)}
+    for file in (file for dep in deps for file in (dep.rglob("*.py") if dep.is_dir() else [dep])):
+        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.Call):
+                name = ast.unparse(node.func)
+                assert name not in ("InputError", "print", "logging.getLogger", "warnings.warn"), file
+                assert name != "progress" or not isinstance(node.args[1], ast.Constant), file
 
 
 @pytest.mark.parametrize("stage", STAGES)

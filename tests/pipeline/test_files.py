@@ -7,7 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.pipeline import files
+from innerworks.pipeline import files, formats
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.kernels import linear
 from innerworks.pipeline.resume import Checkpoint
@@ -38,6 +38,45 @@ def test_a_newer_format_is_refused(tmp_path):
     ):
         with pytest.raises(InputError, match="format version 2"):
             read()
+
+
+def test_each_kind_has_its_own_version_and_its_reader_takes_every_earlier_one(tmp_path, monkeypatch):
+    def write(folder):
+        files.write_json(folder / "a.json", "thing", {"x": 1})
+        files.write_json(folder / "b.json", "other", {"x": 1})
+        files.write_table(folder / "a.csv", pd.DataFrame({"x": [1]}))
+        files.write_table(folder / "b.csv", pd.DataFrame({"x": [1]}))
+        files.write_metrics(folder / "m.json", "study", {"x": 1})
+        save_tensors(folder / "a.safetensors", "thing", {"t": torch.ones(1)}, {"x": 1})
+
+    def read(folder):
+        return [
+            files.read_json(folder / "a.json", "thing")["x"],
+            files.read_table(folder / "a.csv").x.item(),
+            files.parse_metrics("m.json", "study", (folder / "m.json").read_text())["x"],
+            load_tensors(folder / "a.safetensors", "thing")[1]["x"],
+        ]
+
+    steps = [
+        lambda content: content | {"x": content["x"] + 1},
+        lambda content: content | {"x": content["x"] * 10},
+    ]
+    for version in (1, 2, 3):
+        for kind in ("thing", "study-metrics"):
+            monkeypatch.setitem(formats.UPGRADES, kind, steps[: version - 1])
+        in_table = [lambda frame, step=step: pd.DataFrame(step(dict(frame))) for step in steps]
+        monkeypatch.setitem(formats.UPGRADES, "a.csv", in_table[: version - 1])
+        write(tmp_path / str(version))
+    assert [read(tmp_path / version) for version in "123"] == [[20] * 4, [10] * 4, [1] * 4]
+    for name in ("b.json", "b.csv"):
+        assert (tmp_path / "3" / name).read_bytes() == (tmp_path / "1" / name).read_bytes()
+
+
+@pytest.mark.parametrize("version", [0, "1", True, None, 1.5])
+def test_what_is_no_version_is_refused(tmp_path, version):
+    (tmp_path / "a.json").write_text(json.dumps({"format": "thing", "format_version": version}))
+    with pytest.raises(InputError, match="format version"):
+        files.read_json(tmp_path / "a.json", "thing")
 
 
 def test_the_same_tensors_give_the_same_bytes(tmp_path):

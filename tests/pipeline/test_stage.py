@@ -11,6 +11,7 @@ from dvc.repo import Repo
 from filelock import FileLock
 
 ROOT = Path(__file__).parents[2]
+pytestmark = pytest.mark.slow
 SCRIPT = """
 import os, resource, signal
 from pathlib import Path

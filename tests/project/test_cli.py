@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from innerworks.circuits.pairs import Pair
+from innerworks.circuits.engine.pairs import Pair
 from innerworks.pipeline.errors import InputError
 
 

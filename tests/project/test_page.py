@@ -51,7 +51,7 @@ def results(tmp_path_factory):
     root = tmp_path_factory.mktemp("results")
     table = {"task": [MARKUP, "=1+1"], "name": ["007", "08"], "exact": [99.96, None], "solved": [True, False]}
     write_table(root / "metrics/circuits/t.csv", pd.DataFrame(table))
-    write_json(root / "metrics/circuits/model.json", "model", {"id": "org/name", "revision": "0a1b2c"})
+    write_json(root / "metrics/circuits/model.json", "model-source", {"id": "org/name", "revision": "0a1b2c"})
     write_json(root / "metrics/circuits/environment.json", "environment", {"torch": "2.13.0"})
     save(figure(2, 1)[0], root / "plots/circuits/f")
     items = [
@@ -100,6 +100,7 @@ def test_a_missing_study_is_named(results):
         write_page(results)
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
 def test_a_browser_reads_the_same_text(results, tmp_path):
     quiet = ["gpu", "quic", "background-networking", "component-update", "sync"]

@@ -25,6 +25,7 @@ from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.compgen.corpus import Corpus
 from innerworks.compgen.masks import load_mask
 from innerworks.compgen.model import Transformer
+from innerworks.moved import MOVED
 from innerworks.pipeline.files import read_json, read_table
 from innerworks.pipeline.params import load_params, read_yaml
 from innerworks.pipeline.resume import Checkpoint
@@ -80,6 +81,20 @@ def test_its_params_keep_their_values_and_its_stages_their_names(tmp_path):
 def test_its_commands_keep_their_arguments_and_flags(command):
     offered = typer.main.get_command(cli.app).commands[command].params
     assert set(COMMANDS[command].split()) <= {name for parameter in offered for name in parameter.opts}
+
+
+@pytest.mark.parametrize("old", MOVED)
+def test_a_moved_module_gives_the_very_classes_of_its_new_homes(old):
+    module = import_module(f"innerworks.{old}")
+    for home in MOVED[old]:
+        names = vars(import_module(f"innerworks.{home}"))
+        assert all(getattr(module, name) is value for name, value in names.items() if isinstance(value, type))
+    assert not (ROOT / "lib/innerworks" / f"{old.replace('.', '/')}.py").exists()
+
+
+def test_its_scores_say_that_their_metric_is_unknown():
+    scores = circuits.Scores.load(RUN / "data/circuits/scores/own.safetensors")
+    assert (scores.metric, scores.method) == (None, None)
 
 
 def test_its_tensors_open_whole():

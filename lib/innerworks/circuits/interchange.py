@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from innerworks.circuits.graph import Graph
-from innerworks.circuits.scores import Circuit, Scores, require_same_graph
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.scores import Circuit, Scores, require_same_graph
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import reading, write_text
 
@@ -18,7 +18,7 @@ def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune
     if prune:
         circuit = circuit.prune()
     sources, destinations = graph.ends(circuit.edges)
-    nodes = [*graph.sources, "logits"]
+    nodes = graph.nodes
     used = np.isin(np.arange(len(nodes)), [*sources, *graph.node_of(destinations), len(nodes) - 1])
     edges = zip(
         graph.names(np.arange(graph.edges)), scores.values.tolist(), circuit.mask.tolist(), strict=True
@@ -37,6 +37,7 @@ def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune
 
 
 def read_eap_graph(path: str | Path, *, prune: bool = False) -> tuple[Scores, Circuit]:
+    """The scores and the circuit of a graph file; with `prune`, without the circuit's dead ends."""
     with reading(path, "graph"):
         document = json.loads(Path(path).read_bytes())
         config, edges = document["cfg"], document["edges"]

@@ -8,13 +8,26 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from innerworks.circuits.engine.architecture import Model
 from innerworks.circuits.engine.attribution import attribute
-from innerworks.circuits.graph import Graph
-from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.circuits.engine.block import ATTENTION, INPUT, LOGITS, MLP
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.metrics import LOGIT_DIFF, Metric, choose_metric
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.pairs import AlignedPair, Pair
 
 # Of the scores' norm. In bfloat16 both sides round, and TransformerLens also rounds the residual stream.
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.25}
+
+_OUTPUT_HOOKS = {
+    INPUT: "blocks.0.hook_in",
+    ATTENTION: "blocks.{layer}.attn.hook_result",
+    MLP: "blocks.{layer}.mlp.hook_out",
+}
+_INPUT_HOOKS = {
+    ATTENTION: "blocks.{layer}.attn.hook_{kind}_input",
+    MLP: "blocks.{layer}.hook_mlp_in",
+    LOGITS: "blocks.{last}.hook_out",
+}
 
 
 def bridge(model: Model) -> Any:
@@ -28,13 +41,16 @@ def bridge(model: Model) -> Any:
     return hooked.eval().requires_grad_(False)
 
 
-def hook_names(layers: int) -> tuple[list[str], list[str]]:
-    """Of the sources and of the destinations, in the graph's order."""
-    sources, destinations = ["blocks.0.hook_in"], []
-    for block in (f"blocks.{layer}" for layer in range(layers)):
-        sources += [f"{block}.attn.hook_result", f"{block}.mlp.hook_out"]
-        destinations += [*(f"{block}.attn.hook_{kind}_input" for kind in "qkv"), f"{block}.hook_mlp_in"]
-    return sources, [*destinations, f"blocks.{layers - 1}.hook_out"]
+def hook_names(graph: Graph) -> tuple[list[str], list[str]]:
+    """Of each place's output, and of each kind of input of each place, in the graph's order."""
+    last = graph.layers - 1
+    sources = [_OUTPUT_HOOKS[place.role].format(layer=place.layer) for place in graph.places[:-1]]
+    destinations = [
+        _INPUT_HOOKS[place.role].format(layer=place.layer, kind=kind, last=last)
+        for place in graph.places
+        for kind in place.role.inputs
+    ]
+    return sources, destinations
 
 
 def _per_node(x: Tensor) -> Tensor:
@@ -42,9 +58,9 @@ def _per_node(x: Tensor) -> Tensor:
     return (x[0].transpose(0, 1) if x.dim() == 4 else x).flatten(1).float()
 
 
-def hooked_scores(hooked: Any, graph: Graph, pair: AlignedPair, steps: int) -> list[NDArray]:
+def hooked_scores(hooked: Any, graph: Graph, pair: AlignedPair, steps: int, metric: Metric) -> list[NDArray]:
     """Per destination hook [nodes, sources]. The hooks have one k and v input per key-value head."""
-    sources, destinations = hook_names(graph.layers)
+    sources, destinations = hook_names(graph)
 
     def run(
         tokens: Sequence[int], names: list[str], embeddings: Tensor | None = None
@@ -52,15 +68,15 @@ def hooked_scores(hooked: Any, graph: Graph, pair: AlignedPair, steps: int) -> l
         seen: dict[str, Tensor] = {}
 
         def keep(name: str) -> Callable[..., Tensor]:
+            # An alias, so that its gradient is this hook's alone where several hooks see one tensor.
             return lambda x, hook: seen.setdefault(name, x.view_as(x))
 
         hooks: list[tuple[str, Callable[..., Tensor]]] = [(name, keep(name)) for name in names]
         if embeddings is not None:
             hooks.append((sources[0], lambda x, hook: embeddings))
-        logits = hooked.run_with_hooks(torch.tensor([tokens], device=hooked.cfg.device), fwd_hooks=hooks)[
-            0, -1
-        ]
-        values = logits.float() if len(pair.correct + pair.incorrect) == 2 else logits.float().softmax(-1)
+        prompt = torch.tensor([tokens], device=hooked.cfg.device)
+        logits = hooked.run_with_hooks(prompt, fwd_hooks=hooks)[0, -1].float()
+        values = logits if metric is LOGIT_DIFF else logits.softmax(-1)
         return values[list(pair.correct)].sum() - values[list(pair.incorrect)].sum(), [seen[n] for n in names]
 
     with torch.no_grad():
@@ -68,30 +84,27 @@ def hooked_scores(hooked: Any, graph: Graph, pair: AlignedPair, steps: int) -> l
     gradients: list[Any] = [0] * len(destinations)
     for k in range(steps):
         embeddings = torch.lerp(corrupted[0], clean[0], k / steps).requires_grad_()
-        metric, inputs = run(pair.clean, destinations, embeddings)
-        for place, gradient in enumerate(torch.autograd.grad(metric, inputs)):
+        value, inputs = run(pair.clean, destinations, embeddings)
+        for place, gradient in enumerate(torch.autograd.grad(value, inputs)):
             gradients[place] += _per_node(gradient) / steps
     changes = torch.cat([_per_node(x) - _per_node(y) for x, y in zip(clean, corrupted, strict=True)])
-    readable = [
-        graph.sources_before(place // 4) + (graph.heads if place % 4 == 3 else 0)
-        for place in range(len(gradients))
-    ]
+    readable = [place.reads for place in graph.places for _ in place.role.inputs]
     return [(g @ changes[:count].T).cpu().numpy() for g, count in zip(gradients, readable, strict=True)]
 
 
-def deviation(model: Model, pairs: Sequence[Pair | AlignedPair], steps: int = 5) -> dict[str, Any]:
+def deviation(
+    model: Model, pairs: Sequence[Pair | AlignedPair], steps: int = 5, metric: Metric | None = None
+) -> dict[str, Any]:
     """How far the engine's scores are from the hooks'. Afterwards `model.hf` is TransformerLens's."""
     graph, aligned = model.graph, model.align(pairs)
-    values = np.mean([attribute(model, [pair], steps).values for pair in aligned], axis=0)
-    blocks = []
-    for layer in range(graph.layers):
-        into_heads, into_mlp = graph.split(values, layer)
-        blocks += [*np.split(into_heads, 3), into_mlp[None]]
-    blocks.append(graph.into_logits(values)[None])
+    metric = choose_metric(aligned, metric)
+    values = np.mean([attribute(model, [pair], steps, metric=metric).values for pair in aligned], axis=0)
+    blocks = [part for p in graph.places[1:] for part in np.split(p.into(values), len(p.role.inputs))]
 
     hooked = bridge(model)
-    per_pair = [hooked_scores(hooked, graph, pair, steps) for pair in aligned]
+    per_pair = [hooked_scores(hooked, graph, pair, steps, metric) for pair in aligned]
     expected = [np.mean(block, axis=0) for block in zip(*per_pair, strict=True)]
+    # Sum our k and v scores over each group of query heads, which the hooks cannot tell apart.
     grouped = [a.reshape(len(b), -1, a.shape[1]).sum(axis=1) for a, b in zip(blocks, expected, strict=True)]
     ours, theirs = (np.concatenate([block.ravel() for block in side]) for side in (grouped, expected))
     relative = float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))

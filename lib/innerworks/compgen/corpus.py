@@ -1,20 +1,5 @@
 """Sentences with their targets, in named splits, and the folder that stores them.
 
-Where a corpus comes from, and what can be asked of it (modules of `innerworks.compgen`)::
-
-    data.generate.generate_corpus(*, seed=0, lexicon_size=None, train=80_000, validation=2_000, test=10_000,
-        mask=15_000, mask_validation=3_000, gen=12_000, scrub=9_000, scrub_test=1_000, hints=0) -> Corpus
-        # lexicon_size: nouns + names + verbs, None for all; hints: sentences added to train
-    data.foreign.read_corpus(folder, *, seed=0, train_from="train", carve_gen=False) -> Corpus
-        # train_from: "train", or "dev" or "pooled" for a folder without a train file. A folder without a
-        # generalisation set has no patterns, unless carve_gen holds out nested PPs as "pp_recursion"
-    data.labels.concepts(pattern) -> tuple[str, ...]    # eight, such as "constituency.iobj-mod"
-    data.labels.label_names(concept) -> tuple[str, ...]    # the columns, the same for any sentences
-    data.labels.label_matrix(example, concept) -> np.ndarray    # float32 [source tokens, columns]
-    data.statistics.split_table(corpus) -> DataFrame    # corpus, split, measure, value; ours and published
-    data.statistics.unknown_words(corpus) -> DataFrame    # per split and side, against train
-    matching.same_meaning(predicted, expected) -> bool    # token sequences, in our format or COGS's
-
 Splits are `train`, `validation`, `test`, `scrub`, `scrub_test`, and for each pattern `<pattern>.mask`,
 `<pattern>.validation` and `<pattern>.gen`.
 """
@@ -25,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError
+from innerworks.compgen import messages
 from innerworks.pipeline.files import read_json, write_json
 
 Tokens = tuple[str, ...]
@@ -64,11 +49,11 @@ class Corpus:
 
     def __getitem__(self, split: str) -> Sequence[Example]:
         if split not in self:
-            raise InputError(f"The corpus has no split {split!r}. It has: {', '.join(self.splits)}.")
+            raise messages.no_split(split, self.splits)
         return self.splits[split]
 
     def __contains__(self, split: str) -> bool:
-        return split in list(self.splits)
+        return split in list(self.splits)  # by name: asking stored splits themselves would read the file
 
     @property
     def has_labels(self) -> bool:
@@ -79,13 +64,17 @@ class Corpus:
         """The tasks for which a pattern's sentences have targets."""
         return tuple(task for task in self.tasks if task in self[f"{pattern}.gen"][0].targets)
 
+    def patterns_of(self, task: str) -> list[str]:
+        """The patterns whose sentences have targets for a task."""
+        return [pattern for pattern in self.patterns if task in self.tasks_of(pattern)]
+
     def save(self, folder: Path | str) -> None:
         """Write a file per split, then the index, so that an unfinished folder does not load."""
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / INDEX).unlink(missing_ok=True)
         for name, examples in self.splits.items():
-            write_json(_split_file(folder, name), "compgen-split", _columns(examples))
+            write_json(split_file(folder, name), "compgen-split", _columns(examples))
         index = {"patterns": self.patterns, "tasks": self.tasks, "notes": self.notes}
         write_json(folder / INDEX, "compgen-corpus", {"splits": list(self.splits), **index})
 
@@ -97,14 +86,19 @@ class Corpus:
         return cls(splits, tuple(index["patterns"]), tuple(index["tasks"]), tuple(index["notes"]))
 
 
+def pairs(examples: Sequence[Example], task: str, *, wrong: bool = False) -> list[tuple[Tokens, Tokens]]:
+    """Sources with their targets, or with the targets of the wrong rule."""
+    return [(example.source, (example.wrong if wrong else example.targets)[task]) for example in examples]
+
+
 class _StoredSplits(Mapping[str, Sequence[Example]]):
     def __init__(self, folder: Path, names: Sequence[str]) -> None:
-        self._files = {name: _split_file(folder, name) for name in names}
+        self._files = {name: split_file(folder, name) for name in names}
         self._read: dict[str, list[Example]] = {}
 
     def __getitem__(self, name: str) -> Sequence[Example]:
         if name not in self._read:
-            self._read[name] = _examples(read_json(self._files[name], "compgen-split"))
+            self._read[name] = read_split(self._files[name])
         return self._read[name]
 
     def __iter__(self) -> Iterator[str]:
@@ -114,8 +108,14 @@ class _StoredSplits(Mapping[str, Sequence[Example]]):
         return len(self._files)
 
 
-def _split_file(folder: Path, name: str) -> Path:
+def split_file(folder: Path, name: str) -> Path:
+    """Where a corpus saved in `folder` keeps a split."""
     return folder / f"split.{name}.json"
+
+
+def read_split(path: Path) -> list[Example]:
+    """One split of a saved corpus, from its own file alone."""
+    return _examples(read_json(path, "compgen-split"))
 
 
 def _columns(examples: Sequence[Example]) -> dict[str, list]:

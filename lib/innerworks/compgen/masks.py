@@ -14,15 +14,17 @@ import torch
 from torch import Tensor, nn
 from torch.func import functional_call
 
-from innerworks.compgen.batches import Batch, Pair, Sentences
-from innerworks.compgen.model import Transformer
-from innerworks.compgen.noise import Noise
-from innerworks.compgen.optimise import Objective, Optimiser, Schedule, token_loss
+from innerworks.compgen import messages
+from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
+from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.seq2seq.noise import Noise
+from innerworks.compgen.seq2seq.optimise import Objective, Optimiser, Schedule, token_loss
 from innerworks.pipeline import workers
 from innerworks.pipeline.resume import Checkpoint
 from innerworks.pipeline.tensors import load_tensors, save_tensors
 
 BETA, GAMMA, ZETA = 2 / 3, -0.1, 1.1
+"""The gates' temperature, and the interval to which they are stretched before clipping."""
 
 Theta = Mapping[str, Tensor]
 
@@ -40,6 +42,7 @@ def expected_l0(theta: Theta) -> Tensor:
 
 
 def gated_weights(model: Transformer) -> dict[str, Tensor]:
+    """The matrices that get gates, by name: all but the embeddings and the output layer. Not copies."""
     return {
         f"{name}.weight": module.weight.detach()
         for name, module in model.named_modules()
@@ -62,6 +65,7 @@ def subnetwork(model: Transformer, theta: Theta) -> Transformer:
 
 def with_random_layers(model: Transformer, seed: int) -> Transformer:
     """A control: the trained embeddings and output layer around layers that never learned anything."""
+    # Seeds lie below 2^31, so these layers are not where any base model started.
     fresh = Transformer(model.shape, model.source_words, model.target_words, seed + 2**31).to(model.device)
     for name in ("source_embedding", "target_embedding", "output"):
         fresh.get_submodule(name).load_state_dict(model.get_submodule(name).state_dict())
@@ -89,6 +93,7 @@ def mask_training(
             model, frozen | gated, (batch.source, batch.prefix, noise), tie_weights=False
         )
         loss = token_loss(logits, batch, tokens)
+        # The workers' losses are summed, so only one of them adds the penalty.
         return loss + penalty * expected_l0(theta) if workers.is_leader() else loss
 
     return Optimiser(theta, theta, schedule), objective
@@ -103,7 +108,7 @@ def train_mask(
     initial_theta: float = math.log(5),
     seed: int = 0,
     checkpoint: Checkpoint | None = None,
-    label: str = "Mask",
+    label: str = messages.MASK,
 ) -> dict[str, Tensor]:
     """Minimise the loss on `pairs` plus `penalty` times `expected_l0`. The model is left as it was."""
     sentences = Sentences(model, pairs)
@@ -114,8 +119,10 @@ def train_mask(
 
 
 def save_mask(path: Path, theta: Theta) -> None:
+    """Write the gates' logits to a safetensors file."""
     save_tensors(path, "compgen-mask", theta)
 
 
 def load_mask(path: Path, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+    """Read what `save_mask` wrote, for `subnetwork`."""
     return {name: logits.to(device) for name, logits in load_tensors(path, "compgen-mask")[0].items()}

@@ -15,9 +15,7 @@ import numpy as np
 import pandas as pd
 
 from innerworks.pipeline.errors import InputError
-
-FORMAT_VERSION = 1
-VERSION_KEY = "format_version"
+from innerworks.pipeline.formats import VERSION_KEY, content_of, header, newest, upgraded
 
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is the escape, so it is escaped too.
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r'])")
@@ -42,6 +40,7 @@ def atomic(path: str | Path) -> Iterator[Path]:
 
 
 def write_text(path: str | Path, text: str) -> None:
+    """Write UTF-8 atomically, with the same line ends on every system."""
     with atomic(path) as partial:
         partial.write_text(text, encoding="utf-8", newline="")
 
@@ -57,25 +56,6 @@ def reading(path: str | Path, kind: str) -> Iterator[None]:
         raise InputError(f"{path} is missing. `dvc repro` or `dvc pull` restores pipeline files.") from error
     except (OSError, ValueError, KeyError, TypeError) as error:
         raise InputError(f"{path} is damaged or not a {kind} file ({error}).") from error
-
-
-def header(kind: str) -> dict[str, Any]:
-    return {"format": kind, VERSION_KEY: FORMAT_VERSION}
-
-
-def check_version(path: str | Path, version: object) -> None:
-    if version != FORMAT_VERSION:
-        raise InputError(
-            f"{path} has format version {version}, and this innerworks reads {FORMAT_VERSION}. Upgrade it."
-        )
-
-
-def strip_header(path: str | Path, kind: str, document: Mapping[str, Any]) -> dict[str, Any]:
-    """Check that a document is of this kind and version, and return the rest of it."""
-    if document["format"] != kind:
-        raise InputError(f"{path} holds {document['format']!r}, not {kind!r}.")
-    check_version(path, document[VERSION_KEY])
-    return {key: value for key, value in document.items() if key not in header(kind)}
 
 
 def _plain(value: Any) -> Any:
@@ -94,17 +74,26 @@ def _dump(path: str | Path, document: Mapping[str, Any]) -> None:
 
 
 def write_json(path: str | Path, kind: str, data: Mapping[str, Any]) -> None:
+    """Write a document under a header that names its kind and version."""
     _dump(path, {**header(kind), **data})
 
 
 def read_json(path: str | Path, kind: str) -> dict[str, Any]:
+    """The content of a document of this kind, of any version so far."""
     with reading(path, kind):
-        return strip_header(path, kind, json.loads(Path(path).read_text(encoding="utf-8")))
+        return content_of(path, kind, json.loads(Path(path).read_text(encoding="utf-8")))
 
 
 def write_metrics(path: str | Path, study: str, data: Mapping[str, Any]) -> None:
     """Write headline metrics under one top-level key, as `dvc metrics diff` reads best."""
-    _dump(path, {study: {**data, VERSION_KEY: FORMAT_VERSION}})
+    _dump(path, {study: {**data, VERSION_KEY: newest(f"{study}-metrics")}})
+
+
+def parse_metrics(path: str | Path, study: str, text: str) -> dict[str, Any]:
+    """The metrics in what `write_metrics` wrote. It takes text, since that may come from a git revision."""
+    with reading(path, "metrics"):
+        values = dict(json.loads(text)[study])
+        return upgraded(path, f"{study}-metrics", values.pop(VERSION_KEY), values)
 
 
 def write_table(path: str | Path, frame: pd.DataFrame) -> None:
@@ -113,7 +102,7 @@ def write_table(path: str | Path, frame: pd.DataFrame) -> None:
     def as_text(cell: Any) -> Any:
         return _FORMULA_START.sub("'", cell) if isinstance(cell, str) else cell
 
-    safe = frame.rename(columns=as_text).assign(**{VERSION_KEY: FORMAT_VERSION})
+    safe = frame.rename(columns=as_text).assign(**{VERSION_KEY: newest(Path(path).name)})
     for column in safe.select_dtypes(exclude=["number", "bool"]):
         safe[column] = safe[column].map(as_text)
     # With "\n" as the line end, the csv module would leave a lone "\r" unquoted.
@@ -134,11 +123,13 @@ def read_table(path: str | Path, *, text: tuple[str, ...] = ()) -> pd.DataFrame:
         versions = frame.pop(VERSION_KEY)
         if versions.isna().any():
             raise ValueError("a row is cut short")
-        for version in versions.unique():
-            check_version(path, version)
+        if versions.nunique() > 1:
+            raise ValueError("its rows have different format versions")
     for column in frame.select_dtypes(exclude=["number", "bool"]):
         frame[column] = frame[column].map(unescape)
-    return frame.rename(columns=unescape)
+    frame = frame.rename(columns=unescape)
+    # A table without rows has nowhere to keep a version, and nothing to upgrade.
+    return upgraded(path, Path(path).name, versions.iloc[0], frame) if len(frame) else frame
 
 
 def content_hash(path: str | Path) -> str:
@@ -156,4 +147,5 @@ def content_hash(path: str | Path) -> str:
 
 
 def value_hash(value: Any) -> str:
+    """SHA-256 of a value's JSON, whatever the order of its keys."""
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()

@@ -34,6 +34,7 @@ class _OneDnnLinear(torch.autograd.Function):
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
         x, weight = ctx.saved_tensors
         rows = grad.flatten(0, -2)
+        # For y = x W' + b, and _product(a, b) = a b': dx = dy W, dW = dy' x, and db sums dy over the rows.
         return (
             _product(grad, weight.T) if ctx.needs_input_grad[0] else None,
             _product(rows.T, x.flatten(0, -2).T) if ctx.needs_input_grad[1] else None,
@@ -42,9 +43,10 @@ class _OneDnnLinear(torch.autograd.Function):
 
 
 def uses_onednn(x: Tensor) -> bool:
+    """Whether products with this tensor may go to oneDNN."""
     return (
         _HAS_ONEDNN
-        and type(x) in (Tensor, torch.nn.Parameter)
+        and type(x) in (Tensor, torch.nn.Parameter)  # not a fake or traced tensor
         and x.is_cpu
         and x.dtype == torch.float32
         and bool(torch.backends.mkldnn.enabled)

@@ -12,6 +12,7 @@ T = TypeVar("T")
 
 
 def progress(items: Iterable[T], label: str, *, total: int | None = None, initial: int = 0) -> Iterable[T]:
+    """The items, with a bar from the leading worker once they have taken two seconds."""
     live = sys.stderr.isatty()
     return tqdm(
         items,

@@ -19,7 +19,8 @@ _KIND = "resume-state"
 class Checkpoint:
     """A place for the state of one piece of work. Without a path it keeps nothing.
 
-    The caller answers for the path belonging to the same inputs; `run_stage` keys it by a hash of them.
+    Saved state is taken up whatever work saved it, so give other work another path. A stage's path holds
+    a hash of its params, code and inputs.
     """
 
     def __init__(self, path: str | Path | None = None, *, every: float = 30.0) -> None:
@@ -36,6 +37,7 @@ class Checkpoint:
         return self.path is not None and time.monotonic() - self._saved_at >= self.every
 
     def save(self, tensors: Mapping[str, Tensor], meta: Mapping[str, Any] | None = None) -> None:
+        """Replace the saved state, atomically."""
         if self.path is not None:
             save_tensors(self.path / "state.safetensors", _KIND, tensors, meta)
             self._saved_at = time.monotonic()

@@ -65,6 +65,7 @@ class Declaration:
         return hashes | {dep: content_hash(dep) if Path(dep).exists() else "missing" for dep in self.deps}
 
     def remove_outputs(self) -> None:
+        """Delete what a failed stage wrote, so that nothing takes it for a result."""
         for out in map(Path, self.outs):
             if out.is_dir():
                 shutil.rmtree(out)

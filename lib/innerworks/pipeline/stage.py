@@ -1,7 +1,5 @@
 """Run a stage script: check params, start workers, guard against edits, and report errors plainly."""
 
-import ctypes
-import logging
 import os
 import shlex
 import shutil
@@ -14,8 +12,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.errors import InputError, show_messages
 from innerworks.pipeline.files import value_hash
+from innerworks.pipeline.heap import reuse_freed_memory
 from innerworks.pipeline.params import Params, parse_params, read_yaml
 from innerworks.pipeline.scratch import Declaration, claim
 
@@ -38,6 +37,7 @@ class Run:
 
     @cached_property
     def device(self) -> "torch.device":
+        """The device of `run.device`, with the threads set and, on CUDA, deterministic kernels asked for."""
         import torch
 
         from innerworks.pipeline.devices import choose_device
@@ -46,22 +46,16 @@ class Run:
             torch.set_num_threads(self.params.run.threads)
         device = choose_device(self.params.run.device)
         if device.type == "cuda":
+            # cuBLAS repeats its sums only with a fixed workspace.
             os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
             torch.use_deterministic_algorithms(True, warn_only=True)
         return device
 
     def checkpoint(self, name: str) -> "Checkpoint":
+        """A place in this stage's scratch folder for one piece of work."""
         from innerworks.pipeline.resume import Checkpoint
 
         return Checkpoint(self.scratch / name, every=self.params.run.checkpoint_seconds)
-
-
-def reuse_freed_memory() -> None:
-    """Have glibc keep freed blocks. By default it returns each large tensor's pages and faults them anew."""
-    trim_threshold, mmap_threshold = -1, -3
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
-        libc.mallopt(trim_threshold, 2**30)
-        libc.mallopt(mmap_threshold, 2**25)
 
 
 @contextmanager
@@ -107,6 +101,7 @@ def _work_in_group(main: Callable[[Run], None], module: str, run: Run, values: d
         if workers.is_leader():
             layout = [run.device.type, workers.count()]
             run.scratch = stack.enter_context(_guarded(module, run, values, layout))
+        # All take the leader's folder and params, even if params.yaml was edited while they started.
         run.scratch, run.params = workers.gather((run.scratch, run.params))[0]
         main(run)
         workers.gather(None)  # the leader must not call the stage finished before the others are
@@ -129,10 +124,7 @@ def _run(main: Callable[[Run], None], parallel: bool) -> None:
 
 def run_stage(main: Callable[[Run], None], *, parallel: bool = False) -> None:
     """Run `main`; with `parallel`, in every worker of `run.launcher`, of which the leader writes outputs."""
-    logger = logging.getLogger("innerworks")
-    logger.addHandler(logging.StreamHandler())
-    logger.setLevel(logging.INFO)
-    logger.propagate = False
+    show_messages()
     reuse_freed_memory()
     try:
         _run(main, parallel)

@@ -9,7 +9,8 @@ from safetensors import SafetensorError
 from safetensors.torch import safe_open, save_file
 from torch import Tensor
 
-from innerworks.pipeline.files import atomic, header, reading, strip_header
+from innerworks.pipeline.files import atomic, reading
+from innerworks.pipeline.formats import content_of, header
 
 # safetensors orders its metadata keys at random, so one key holds everything and the bytes repeat.
 _METADATA_KEY = "innerworks"
@@ -18,6 +19,7 @@ _METADATA_KEY = "innerworks"
 def save_tensors(
     path: str | Path, kind: str, tensors: Mapping[str, Tensor], meta: Mapping[str, Any] | None = None
 ) -> None:
+    """Write tensors from any device, with `meta` as JSON under a header of their kind and version."""
     copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     metadata = {_METADATA_KEY: json.dumps({**header(kind), **(meta or {})})}
     with atomic(path) as partial:
@@ -32,7 +34,10 @@ def load_tensors(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict[s
     with reading(path, kind):
         try:
             with safe_open(path, framework="pt") as file:
-                meta = strip_header(path, kind, json.loads(file.metadata()[_METADATA_KEY]))
-                return {name: file.get_tensor(name).clone() for name in file.keys()}, meta  # noqa: SIM118
+                meta = json.loads(file.metadata()[_METADATA_KEY])
+                # Clones, since the file is mapped into memory and may be replaced later.
+                tensors = {name: file.get_tensor(name).clone() for name in file.keys()}  # noqa: SIM118
         except SafetensorError as error:
             raise ValueError(str(error)) from error
+        content = content_of(path, kind, meta | {"tensors": tensors})
+        return content.pop("tensors"), content

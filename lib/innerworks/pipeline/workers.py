@@ -21,10 +21,12 @@ def _joined() -> bool:
 
 
 def rank() -> int:
+    """This process's number, from 0."""
     return dist.get_rank() if _joined() else 0
 
 
 def count() -> int:
+    """How many processes share the work."""
     return dist.get_world_size() if _joined() else 1
 
 

@@ -5,6 +5,7 @@ smoke:
     corpus:
       lexicon_size: 40
       hints: 0
+      stable_splits: true
       sizes:
         train: 600
         validation: 16
@@ -66,6 +67,7 @@ default:
     corpus:
       lexicon_size: 100
       hints: 0
+      stable_splits: true
       sizes:
         train: 80000
         validation: 1000
@@ -127,6 +129,7 @@ paper:
     corpus:
       lexicon_size: null
       hints: 0
+      stable_splits: true
       sizes:
         train: 80000
         validation: 2000

@@ -3,13 +3,15 @@
 import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import VERSION_KEY, check_version, reading, strip_header
+from innerworks.pipeline.files import parse_metrics, reading
+from innerworks.pipeline.formats import content_of
 from innerworks.project.repository import find_root, opened, read_text, recorded_stages
 from innerworks.report.comparison import RunSummary
 from innerworks.report.provenance import STUDIES, flatten, recorded_params
@@ -21,30 +23,51 @@ def load_runs(names: Sequence[str]) -> list[RunSummary]:
     """The named runs; with no names, the workspace and every exported run."""
     if not names:
         root = find_root()
-        exported = [folder for folder in sorted(root.glob("results/[!.]*")) if _has_metrics(folder)]
-        workspace = [_revision("workspace")] if _has_metrics(root) or not exported else []
+        exported = [folder for folder in sorted(root.glob("results/[!.]*")) if studies_in(folder)]
+        workspace = [_revision("workspace")] if studies_in(root) or not exported else []
         return workspace + [_folder(folder, f"results/{folder.name}") for folder in exported]
     return [_load(name) for name in dict.fromkeys(names)]
 
 
-def _has_metrics(folder: Path) -> bool:
-    return any((folder / "metrics" / f"{study}.json").is_file() for study in STUDIES)
+def studies_in(folder: Path) -> list[str]:
+    """The studies whose headline metrics a folder holds."""
+    return [study for study in STUDIES if (folder / "metrics" / f"{study}.json").is_file()]
 
 
 def _load(name: str) -> RunSummary:
-    if _has_metrics(Path(name)):
+    if studies_in(Path(name)):
         return _folder(Path(name), name.rstrip("/"))
     return _revision(name)
 
 
-def _folder(folder: Path, label: str) -> RunSummary:
-    def read(path: str) -> str | None:
-        return (folder / path).read_text(encoding="utf-8") if (folder / path).is_file() else None
+def find_folder(name: str) -> Path:
+    """The folder of a run: one with `metrics/` in it, `workspace`, or a name under results/."""
+    if studies_in(Path(name)):
+        return Path(name)
+    with suppress(InputError):  # outside a project, only a folder can be meant
+        folder = find_root() if name == "workspace" else find_root() / "results" / name
+        if studies_in(folder):
+            return folder
+    raise InputError(
+        f"{name!r} is no run: name a folder with metrics/circuits.json or metrics/compgen.json in it, a run "
+        "under results/, or `workspace`. For an experiment, `dvc exp apply` it first."
+    )
 
-    if (folder / ".dvc").is_dir():  # Another project, whose lock may hold stages that are gone.
+
+def _reader(folder: Path) -> Callable[[str], str | None]:
+    return lambda path: (folder / path).read_text(encoding="utf-8") if (folder / path).is_file() else None
+
+
+def stages_in(folder: Path) -> Mapping[str, Any]:
+    """The entries of a run's dvc.lock; none for a run that was made without DVC."""
+    if (folder / ".dvc").is_dir():  # A project, whose lock may hold stages that are gone.
         with opened(folder) as repo:
-            return _summary(label, read, recorded_stages(repo))
-    return _summary(label, read, _yaml(label, read, "dvc.lock").get("stages", {}))
+            return recorded_stages(repo)
+    return _yaml(str(folder), _reader(folder), "dvc.lock").get("stages", {})
+
+
+def _folder(folder: Path, label: str) -> RunSummary:
+    return _summary(label, _reader(folder), stages_in(folder))
 
 
 def _revision(name: str) -> RunSummary:
@@ -57,7 +80,7 @@ def _revision(name: str) -> RunSummary:
         except RevError as error:
             if str(error).startswith("ambiguous"):
                 raise InputError(f"{name!r} names several experiments. Give its commit hash.") from None
-            if _has_metrics(root / "results" / name):
+            if studies_in(root / "results" / name):
                 return _folder(root / "results" / name, f"results/{name}")
             raise InputError(
                 f"{name!r} is no experiment, git revision or folder with metrics/ in it. "
@@ -78,10 +101,7 @@ def _summary(label: str, read: Callable[[str], str | None], stages: Mapping[str,
     metrics = {}
     for study in STUDIES:
         if (text := read(f"metrics/{study}.json")) is not None:
-            with reading(where := f"{label}: metrics/{study}.json", "metrics"):
-                values = dict(json.loads(text)[study])
-                check_version(where, values.pop(VERSION_KEY))
-            metrics[study] = flatten(values)
+            metrics[study] = flatten(parse_metrics(f"{label}: metrics/{study}.json", study, text))
     if not metrics:
         raise InputError(f"{label} has no metrics/circuits.json or metrics/compgen.json. Was it run?")
 
@@ -96,5 +116,5 @@ def _summary(label: str, read: Callable[[str], str | None], stages: Mapping[str,
     model = {}
     if (text := read("metrics/circuits/model.json")) is not None:
         with reading(where := f"{label}: metrics/circuits/model.json", "model"):
-            model = flatten(strip_header(where, "model-source", json.loads(text)), "model.")
+            model = flatten(content_of(where, "model-source", json.loads(text)), "model.")
     return RunSummary(label, metrics, written | recorded, model)

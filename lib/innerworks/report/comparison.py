@@ -13,7 +13,7 @@ import pandas as pd
 from innerworks.pipeline.files import write_table
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
 from innerworks.report.compgen.names import name as display_name
-from innerworks.report.compgen.tables import PUBLISHED as COMPGEN_TABLE_2
+from innerworks.report.compgen.summaries import PUBLISHED as COMPGEN_TABLE_2
 from innerworks.report.style import COLOURS, HATCHES, figure, save
 
 _PUBLISHED = "published"
@@ -34,6 +34,7 @@ class RunSummary:
 
 
 def circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
+    """Table 2 of the circuits paper: a row for each run, then the published ones."""
     keys = ["tasks_solved", *_CIRCUIT_KEYS]
     rows = [
         {"run": run.label, "model": str(run.params.get("model") or run.model.get("model.id", ""))}

@@ -25,8 +25,10 @@ class Item:
 
 
 def write_contents(folder: str | Path, items: Sequence[Item]) -> None:
+    """Write a study's `contents.json`."""
     write_json(Path(folder) / "contents.json", _KIND, {"items": [asdict(item) for item in items]})
 
 
 def read_contents(folder: str | Path) -> list[Item]:
+    """Read what `write_contents` wrote."""
     return [Item(**item) for item in read_json(Path(folder) / "contents.json", _KIND)["items"]]

@@ -36,6 +36,7 @@ def upstream(stages: Mapping[str, Entry], paths: Iterable[str]) -> list[Entry]:
 
 
 def recorded_params(entries: Iterable[Entry]) -> dict[str, Any]:
+    """The params with which these stages ran, under dotted keys."""
     values: dict[str, Any] = {}
     for entry in entries:
         values |= flatten(entry.get("params", {}).get("params.yaml", {}))

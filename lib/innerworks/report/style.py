@@ -1,11 +1,13 @@
 """One look for every figure: legible in print and to colour-blind readers, and the same bytes each time."""
 
+import io
 from pathlib import Path
 from typing import Any
 
 import matplotlib
 from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
+from PIL import Image
 
 from innerworks.pipeline.files import atomic
 
@@ -13,6 +15,7 @@ from innerworks.pipeline.files import atomic
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
 HATCHES = ("", "///", "...", "xxx", "\\\\\\", "ooo", "---", "+++")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
+_DPI = 130
 
 matplotlib.rcParams.update(
     {
@@ -41,6 +44,11 @@ def figure(
 
 def save(fig: Figure, stem: str | Path) -> None:
     """Write `stem`.png and `stem`.svg."""
-    for suffix, metadata in (("png", {"Software": None}), ("svg", {"Date": None, "Creator": None})):
-        with atomic(f"{stem}.{suffix}") as partial:
-            fig.savefig(partial, format=suffix, dpi=130, metadata=metadata)
+    with atomic(f"{stem}.svg") as partial:
+        fig.savefig(partial, format="svg", dpi=_DPI, metadata={"Date": None, "Creator": None})
+    drawn = io.BytesIO()
+    fig.savefig(drawn, format="png", dpi=_DPI)
+    # Figures are kept in git, and with a palette of 256 colours they take a third of the room.
+    image = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+    with atomic(f"{stem}.png") as partial:
+        image.save(partial, format="png", dpi=(_DPI, _DPI), optimize=True)

@@ -49,6 +49,7 @@ def exact_test(matrix: NDArray, first: Sequence[int], second: Sequence[int]) -> 
         return others[rows.astype(int)[..., :, None], columns.astype(int)[..., None, :]].mean((-2, -1))
 
     def difference(a: NDArray, b: NDArray, axis: int = -1) -> NDArray:
+        # The diagonal is zeroed, so the mean within a group is rescaled to its other cells.
         return block_mean(a, a) * len(first) / (len(first) - 1) - (block_mean(a, b) + block_mean(b, a)) / 2
 
     tasks = np.array([*first, *second])

@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from innerworks.circuits.scores import Scores, iou
+from innerworks.circuits.engine.scores import Scores, iou
 
 _IOU_RESAMPLES = 100  # each ranks every edge of every task anew, and only their spread is used
 
@@ -33,6 +33,7 @@ class Estimate:
             with np.errstate(invalid="ignore"):
                 low, high = np.percentile(self.resampled, [2.5, 97.5], axis=0)
             return low, high
+        # The bootstrap understates the variance of a mean of n by a factor (n - 1) / n.
         error = self.resampled.std(axis=0) * np.sqrt(self.folds / max(1, self.folds - 1))
         reach = stats.t.ppf(0.975, self.folds - 1) * error
         return self.value - reach, self.value + reach
@@ -53,6 +54,8 @@ def stack(estimates: Sequence[Estimate]) -> Estimate:
 
 @dataclass(frozen=True)
 class Bootstrap:
+    """Seeded resampling, of pairs or of folds of them."""
+
     resamples: int
     seed: int
 
@@ -60,6 +63,7 @@ class Bootstrap:
         """Over the last axis, the pairs. A task's resamples are always the same, so ratios are paired."""
         count = values.shape[-1]
         rng = np.random.default_rng([self.seed, *task.encode()])
+        # A resample is a weight for each pair, so all resamples' means are one product.
         weights = rng.multinomial(count, np.full(count, 1 / count), self.resamples) / count
         return Estimate(values.mean(-1, dtype=np.float64), np.tensordot(weights, values, axes=(1, -1)))
 
@@ -82,6 +86,7 @@ class Bootstrap:
 
 
 def iou_matrix(scores: Sequence[Scores], share: float) -> NDArray:
+    """[tasks, tasks]: the IoU of the circuits of this size."""
     circuits = [s.top(share) for s in scores]
     return np.array([[iou(first, second) for second in circuits] for first in circuits])
 

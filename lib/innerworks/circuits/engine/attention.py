@@ -1,111 +1,156 @@
-"""Attention for a batch of token runs that continue cached prefixes.
+"""The attention sublayer, without a copy of the residual stream for each head.
 
-Tokens are packed into one axis N, so weight products see no padding. Only attention pads them, to B rows of
-length L. Each row continues a prefix common to all rows (P tokens) and then one of its own (up to Q).
+Gradients are taken at the outputs of the q, k and v projections, g [3H, N, h]. With x the (centred) residual,
+r its reciprocal RMS and W a head's projection times the norm's weight, the gradient at that head's input is
+
+    r W'g - r^2 x (g . W r x) / d.
+
+Both terms are linear in g. So over several runs it is enough to sum r g in head space, and to keep x with the
+second term's scalar per head and token. Nothing has width d per head until the scores are formed.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from innerworks.circuits.engine.architecture import Model
+from innerworks.circuits.engine.segment import KeysValues, Segment
+from innerworks.circuits.engine.sublayer import GradientSum, Record, Rerun, Sublayer
 
-KeysValues = tuple[Tensor, Tensor]
-"""[kv heads, rows, length, head size] each, after norm and rotation."""
+_CACHED_VALUES = 2**19  # on a CPU, heads are normalised a few at a time so that they stay in its cache
 
 
-@dataclass(frozen=True)
-class Segment:
-    """Where N packed tokens stand, and what they attend to."""
+class Attention(Sublayer):
+    """A layer's heads. The taps are q, k and v before norm and rotation, k and v repeated per query head."""
 
-    rows: int
-    length: int
-    positions: Tensor
-    """[N]"""
-    slots: Tensor | None
-    """[N], each token's place in rows x length; None where no row is padded."""
-    mask: Tensor
-    """[B, L, Q + L], added to the attention scores."""
-    rotation: tuple[Tensor, Tensor] | None
-    common: Sequence[KeysValues] | None
-    own: Sequence[KeysValues] | None
+    @property
+    def size(self) -> int:
+        """h, the size of a head."""
+        return self.model.head_size
 
-    @classmethod
-    def of(
-        cls,
-        model: Model,
-        starts: Sequence[int],
-        lengths: Sequence[int],
-        common: Sequence[KeysValues] | None = None,
-        own: Sequence[KeysValues] | None = None,
-    ) -> "Segment":
-        """Row b holds `lengths[b]` tokens from position `starts[b]`."""
-        length, first = max(lengths), torch.tensor(starts)[:, None]
-        steps = torch.arange(length)
-        slots = torch.tensor([row * length + i for row, size in enumerate(lengths) for i in range(size)])
-        positions = (first + steps).flatten()[slots].to(model.device)
-        visible = (steps[None] <= steps[:, None]).expand(len(lengths), -1, -1)
-        if own is not None:
-            own_lengths = first - (0 if common is None else common[0][0].shape[2])
-            in_prefix = torch.arange(own[0][0].shape[2]) < own_lengths
-            visible = torch.cat([in_prefix[:, None].expand(-1, length, -1), visible], dim=-1)
-        rotation = None
-        if model.rotary is not None:
-            cos, sin = model.rotary(model.final_norm.weight, positions[None])  # takes that dtype, float32
-            half = model.head_size // 2
-            rotation = cos[0], torch.cat([-sin[0, :, :half], sin[0, :, half:]], dim=-1)
-        return cls(
-            rows=len(lengths),
-            length=length,
-            positions=positions,
-            slots=None if min(lengths) == length else slots.to(model.device),
-            mask=torch.where(visible, 0.0, -torch.inf).to(model.device),
-            rotation=rotation,
-            common=common,
-            own=own,
+    def run(self, segment: Segment, residual: Tensor, output: Tensor | None = None) -> Record:
+        """Project and attend. It projects even for a given `output`, since `rerun` needs q, k and v."""
+        model, weights = self.model, self.weights
+        x = weights.attention_norm(residual).to(model.dtype)
+        parts = (
+            [p(x) for p in weights.qkv] if weights.fused_qkv is None else weights.fused_qkv(x).chunk(3, -1)
         )
+        qkv = tuple(map(self._per_query_head, parts))
+        if torch.is_grad_enabled():  # differentiation starts here: nothing needs the embeddings' gradient
+            qkv = tuple(x.requires_grad_() for x in qkv)
+        if output is None:
+            output = self._attend(segment, qkv, torch.arange(model.heads, device=model.device))
+        return Record(residual, qkv, output)
 
-    def pad(self, x: Tensor) -> Tensor:
-        """[heads, N, size] -> [heads, B, L, size]"""
-        if self.slots is not None:
-            x = x.new_zeros(len(x), self.rows * self.length, x.shape[-1]).index_copy_(1, self.slots, x)
-        return x.contiguous().unflatten(1, (self.rows, self.length))
+    def write(self, output: Tensor) -> Tensor:
+        """One product for all heads, as the model itself does it."""
+        return self.weights.out(output.transpose(0, 1).flatten(1).to(self.model.dtype))
 
-    def pack(self, x: Tensor) -> Tensor:
-        x = x.flatten(1, 2)
-        return x if self.slots is None else x.index_select(1, self.slots)
+    def expand(self, change: Tensor, out: Tensor) -> None:
+        """Each head through its own columns of the output projection, whose bias cancels in a change."""
+        torch.bmm(change, self.weights.out.weight.float().T.unflatten(0, (self.model.heads, -1)), out=out)
 
-    def rotate(self, x: Tensor) -> Tensor:
-        if self.rotation is None:
-            return x
-        cos, signed_sin = self.rotation
-        return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, dims=-1), signed_sin)
+    def gradient_sum(self, stream: Tensor) -> GradientSum:
+        """A sum in head space."""
+        return _HeadGradients(self, stream)
+
+    def rerun(
+        self, segment: Segment, base: Record, which: Rerun, shifts: Sequence[Tensor], out: Tensor
+    ) -> None:
+        """Only the changed inputs are projected again. The others keep the base run's q, k or v."""
+        model, weights = self.model, self.weights
+        qkv = [x[which.nodes] for x in base.taps]
+        step = max(1, _CACHED_VALUES // base.residual.numel()) if out.is_cpu else model.heads
+        row = 0  # of `shifts`, which hold the changed q inputs, then those of k, then of v
+        for x, projection, changed in zip(qkv, weights.qkv, which.changed, strict=True):
+            groups = len(projection.weight) // model.head_size  # fewer than the heads for grouped k and v
+            for first in range(0, len(changed), step):
+                places = changed[first : first + step]
+                shifted = sum((shift[row : row + len(places)] for shift in shifts), start=base.residual)
+                row += len(places)
+                group = which.nodes[places] // (model.heads // groups)
+                weight = projection.weight.unflatten(0, (groups, -1))[group].to(model.dtype)
+                y = torch.bmm(weights.attention_norm(shifted).to(model.dtype), weight.mT).float()
+                x[places] = y if projection.bias is None else y + projection.bias.view(groups, 1, -1)[group]
+        change = self._attend(segment, qkv, which.nodes) - base.output[which.nodes]
+        weight = (
+            weights.out.weight.unflatten(1, (model.heads, -1)).transpose(0, 1).index_select(0, which.nodes)
+        )
+        torch.bmm(change.to(model.dtype), weight.to(model.dtype).mT, out=out)
+
+    def cache(self, segment: Segment, record: Record) -> KeysValues:
+        """A run's keys and values, for the tokens that continue it. One copy for each group of heads."""
+        _, k, v = (x[:: self.model.heads // self.model.kv_heads] for x in record.taps)
+        return self._keys_values(segment, k, v)
+
+    def _per_query_head(self, projected: Tensor) -> Tensor:
+        """[N, groups x h] -> [H, N, h]"""
+        x = projected.float().unflatten(1, (-1, self.size)).transpose(0, 1)
+        return x[:, None].expand(-1, self.model.heads // len(x), -1, -1).flatten(0, 1).contiguous()
+
+    def _keys_values(self, segment: Segment, k: Tensor, v: Tensor) -> KeysValues:
+        norms = self.weights.head_norms
+        return segment.pad(segment.rotate(k if norms is None else norms[1](k))), segment.pad(v)
+
+    def _attend(self, segment: Segment, qkv: Sequence[Tensor], heads: Tensor) -> Tensor:
+        """The outputs [heads, N, h] of some of the heads, from their projections of that shape."""
+        weights, layer = self.weights, self.place.layer
+        q = qkv[0] if weights.head_norms is None else weights.head_norms[0](qkv[0])
+        q = segment.pad(segment.rotate(q) * weights.scaling)
+        k, v = self._keys_values(segment, qkv[1], qkv[2])
+        groups = heads // (self.model.heads // self.model.kv_heads)
+        if segment.own is not None:
+            k, v = (torch.cat([old[groups], x], 2) for old, x in zip(segment.own[layer], (k, v), strict=True))
+        scores = (q @ k.mT).add_(segment.mask)
+        if segment.common is None:
+            return segment.pack(scores.softmax(-1) @ v)
+
+        # The common prefix is never copied per row: all rows' queries meet it in one product.
+        common_k, common_v = (x[groups, 0] for x in segment.common[layer])
+        on_common = (q.flatten(1, 2) @ common_k.mT).unflatten(1, q.shape[1:3])
+        pattern = torch.cat([on_common, scores], -1).softmax(-1)
+        to_common, to_row = pattern.split([common_k.shape[1], k.shape[2]], -1)
+        z = torch.baddbmm((to_row @ v).flatten(1, 2), to_common.flatten(1, 2), common_v)
+        return segment.pack(z.view_as(q))
 
 
-def keys_values(model: Model, index: int, segment: Segment, k: Tensor, v: Tensor) -> KeysValues:
-    norms = model.layers[index].head_norms
-    return segment.pad(segment.rotate(k if norms is None else norms[1](k))), segment.pad(v)
+class _HeadGradients(GradientSum):
+    """The two terms of the formula atop this file."""
 
+    def __init__(self, attention: Attention, stream: Tensor) -> None:
+        self.model, self.weights = attention.model, attention.weights
+        self.scaled = stream.new_zeros(3, self.model.heads, len(stream), self.model.head_size)
+        """The sum of r g."""
+        self.residuals: list[Tensor] = []
+        """Per run x, [N, d]."""
+        self.radial: list[Tensor] = []
+        """Per run the factor of x in each head's gradient, [3H, N]."""
 
-def attend(model: Model, index: int, segment: Segment, qkv: Sequence[Tensor], heads: Tensor) -> Tensor:
-    """The outputs [heads, N, size] of some heads of layer `index`, from their projections of that shape."""
-    layer = model.layers[index]
-    q = qkv[0] if layer.head_norms is None else layer.head_norms[0](qkv[0])
-    q = segment.pad(segment.rotate(q) * layer.scaling)
-    k, v = keys_values(model, index, segment, qkv[1], qkv[2])
-    groups = heads // (model.heads // model.kv_heads)
-    if segment.own is not None:
-        k, v = (torch.cat([old[groups], new], 2) for old, new in zip(segment.own[index], (k, v), strict=True))
-    scores = (q @ k.mT).add_(segment.mask)
-    if segment.common is None:
-        return segment.pack(scores.softmax(-1) @ v)
+    def add(self, record: Record, at_taps: Sequence[Tensor]) -> None:
+        model, norm = self.model, self.weights.attention_norm
+        x = norm.centre(record.residual.detach())
+        r = norm.scale(x)
+        along = []
+        for total, projection, y, g in zip(self.scaled, self.weights.qkv, record.taps, at_taps, strict=True):
+            total.addcmul_(g, r)
+            offset = projection.bias if norm.bias is None else projection(norm.bias.to(model.dtype))
+            if offset is not None:  # W r x is the projection's output less what the biases add
+                offset = offset.view(-1, 1, model.head_size)
+                y = y - offset.repeat_interleave(model.heads // len(offset), dim=0)
+            along.append(torch.linalg.vecdot(g, y))
+        self.residuals.append(x)
+        self.radial.append(torch.cat(along) * (-r.square().T / x.shape[1]))
 
-    # The common prefix is never copied per row: all rows' queries meet it in one product.
-    common_k, common_v = (x[groups, 0] for x in segment.common[index])
-    on_common = (q.flatten(1, 2) @ common_k.mT).unflatten(1, q.shape[1:3])
-    weights = torch.cat([on_common, scores], -1).softmax(-1)
-    to_common, to_row = weights.split([common_k.shape[1], k.shape[2]], -1)
-    z = torch.baddbmm((to_row @ v).flatten(1, 2), to_common.flatten(1, 2), common_v)
-    return segment.pack(z.view_as(q))
+    def expand(self, tokens: slice, out: Tensor) -> None:
+        norm, size, width = self.weights.attention_norm, self.model.head_size, out.shape[-1]
+        for total, projection, part in zip(self.scaled, self.weights.qkv, out.chunk(3), strict=True):
+            # The heads of a group share their k and v matrices, so their tokens go through them together.
+            weight = projection.weight.float().unflatten(0, (-1, size))
+            grouped = total[:, tokens].reshape(len(weight), -1, size)
+            torch.bmm(grouped, weight, out=part.view(len(weight), -1, width))
+        out *= norm.weight
+        # Per token, [3H, runs] x [runs, d] adds the second term of every run at once.
+        radial = torch.stack([factors[:, tokens].T for factors in self.radial], dim=-1)
+        out += torch.bmm(radial, torch.stack([x[tokens] for x in self.residuals], dim=1)).transpose(0, 1)
+        if norm.bias is not None:  # LayerNorm centres its input, and so its gradient
+            out -= out.mean(-1, keepdim=True)

@@ -8,50 +8,57 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from innerworks.circuits.engine.architecture import Model
 from innerworks.circuits.engine.batch import Batch, Batcher
-from innerworks.circuits.engine.forward import Trace, final_residual, trace
+from innerworks.circuits.engine.block import INPUT, LOGITS, Place
+from innerworks.circuits.engine.forward import Trace, final_residual, sublayer_at, trace
+from innerworks.circuits.engine.graph import DESTINATION_KINDS, Indices
 from innerworks.circuits.engine.memory import plan_batches
-from innerworks.circuits.engine.patching import measure_rows
-from innerworks.circuits.engine.rewiring import Reads, head_changes
-from innerworks.circuits.graph import DESTINATION_KINDS, SOURCE_KINDS, Indices
-from innerworks.circuits.pairs import AlignedPair, Pair
-from innerworks.pipeline import workers
+from innerworks.circuits.engine.metrics import Metric
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.over_batches import measure_rows, own_part
+from innerworks.circuits.engine.pairs import AlignedPair, Pair
+from innerworks.circuits.engine.sublayer import Rerun
 from innerworks.pipeline.resume import Checkpoint
 
 
-def _output(model: Model, run: Trace, source: Indices) -> Tensor:
-    index, kind, head = map(int, model.graph.locate_sources(source))
-    if SOURCE_KINDS[kind] == "input":
-        return run.layers[0].attention_in
-    if SOURCE_KINDS[kind] == "mlp":
-        return run.layers[index].mlp_out
-    weight = model.layers[index].out.weight.unflatten(1, (model.heads, -1))[:, head]
-    return run.layers[index].z[head] @ weight.float().T
+def _place_of(model: Model, node: Indices) -> Place:
+    return next(place for place in model.graph.places if node < place.nodes.stop)
+
+
+def _change(model: Model, start: Trace, end: Trace, source: Indices) -> Tensor:
+    """[N, d]: how one source's output differs between two runs."""
+    place = _place_of(model, source)
+    if place.role is INPUT:
+        return end.embeddings - start.embeddings
+    changes = start.final.new_empty(place.count, *start.final.shape)
+    sublayer_at(model, place).expand(end[place].output - start[place].output, changes)
+    return changes[int(source) - place.nodes.start]
 
 
 def _shifted(batch: Batch, clean: Trace, destination: Indices, shift: Tensor) -> Tensor:
-    """The input of the logits when one destination's input is shifted. Earlier layers are not run again."""
-    model = batch.model
-    index, kind, head = map(int, model.graph.locate_destinations(destination))
-    if DESTINATION_KINDS[kind] == "logits":
+    """The input of the logits when one destination's input is shifted. Only what reads it is run again."""
+    model, graph = batch.model, batch.model.graph
+    node, kind = graph.node_of(destination), DESTINATION_KINDS[int(graph.kind_of(destination))]
+    place = _place_of(model, node)
+    if place.role is LOGITS:
         return clean.final + shift
-    record = clean.layers[index]
-    middle = record.mlp_in
-    if DESTINATION_KINDS[kind] == "mlp":
-        mlp_in = middle + shift
-    else:
-        place = torch.zeros(1, dtype=torch.long, device=model.device)
-        reads = Reads(place + head, tuple(place if part == kind else place[:0] for part in range(3)))
-        change = torch.empty_like(shift[None])
-        head_changes(model, index, batch.segment, record, reads, shift[None], change)
-        mlp_in = middle = middle + change[0]
-    residual = middle + model.layers[index].mlp(mlp_in, model.dtype)
-    return final_residual(model, batch.segment, residual, index + 1)
+    only = torch.zeros(1, dtype=torch.long, device=model.device)
+    changed = tuple(only if name == kind else only[:0] for name in place.role.inputs)
+    which, change = Rerun(only + int(node) - place.nodes.start, changed), torch.empty_like(shift[None])
+    sublayer_at(model, place).rerun(batch.segment, clean[place], which, [shift[None]], change)
+    for number, reader in enumerate(graph.sublayers):
+        if reader.reads > node:
+            return final_residual(model, batch.segment, clean[reader].residual + change[0], number)
+    return clean.final + change[0]
 
 
 def edge_effects(
-    model: Model, pairs: Sequence[Pair | AlignedPair], edges: Indices, *, checkpoint: Checkpoint | None = None
+    model: Model,
+    pairs: Sequence[Pair | AlignedPair],
+    edges: Indices,
+    *,
+    metric: str | Metric | None = None,
+    checkpoint: Checkpoint | None = None,
 ) -> NDArray[np.float32]:
     """For each edge, how far the mean clean metric falls when that edge alone carries its corrupted value.
 
@@ -63,10 +70,9 @@ def edge_effects(
     def measure(batch: Batch, rows: Sequence[int]) -> Iterator[Tensor]:
         clean, corrupted = (trace(model, batch.segment, x) for x in (batch.clean, batch.corrupted))
         for row in rows:
-            shift = _output(model, corrupted, sources[row]) - _output(model, clean, sources[row])
-            yield batch.metric(clean.final) - batch.metric(_shifted(batch, clean, destinations[row], shift))
+            shift = _change(model, clean, corrupted, sources[row])
+            yield batch.measure(clean.final) - batch.measure(_shifted(batch, clean, destinations[row], shift))
 
-    batcher = Batcher(model, model.align(pairs))
+    batcher = Batcher(model, pairs, metric)
     batches = plan_batches(model, batcher.pairs, batcher.shared, None, None)
-    checkpoint = (checkpoint or Checkpoint()).child(f"worker-{workers.rank()}")
-    return measure_rows(batcher, batches, len(edges), measure, checkpoint).mean(axis=1)
+    return measure_rows(batcher, batches, len(edges), measure, own_part(checkpoint)).mean(axis=1)

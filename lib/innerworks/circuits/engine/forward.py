@@ -1,89 +1,81 @@
-"""The ordinary forward pass on packed tokens, with what the edge methods need kept from each layer."""
+"""The ordinary forward pass on packed tokens, with what the edge methods need kept from each sublayer."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
 
-from innerworks.circuits.engine.architecture import Model
-from innerworks.circuits.engine.attention import KeysValues, Segment, attend, keys_values
+from innerworks.circuits.engine.attention import Attention
+from innerworks.circuits.engine.block import ATTENTION, MLP, Place, Role
+from innerworks.circuits.engine.mlp import Mlp
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.segment import KeysValues, Segment
+from innerworks.circuits.engine.sublayer import Record, Sublayer
 
-
-@dataclass(frozen=True)
-class LayerTrace:
-    """All float32. Residual-stream tensors are [N, width]; those of heads [heads, N, head size]."""
-
-    attention_in: Tensor
-    qkv: tuple[Tensor, ...]
-    """The projections' outputs, with k and v repeated per query head."""
-    z: Tensor
-    mlp_in: Tensor
-    mlp_out: Tensor
+_ARITHMETIC: dict[Role, type[Sublayer]] = {ATTENTION: Attention, MLP: Mlp}
 
 
 @dataclass(frozen=True)
 class Trace:
-    layers: list[LayerTrace]
+    """One run, from the embeddings to the input of the logits, both [N, d]."""
+
+    embeddings: Tensor
+    records: dict[int, Record]
+    """By the number of the sublayer's first node, in order."""
     final: Tensor
 
+    def __getitem__(self, place: Place) -> Record:
+        return self.records[place.nodes.start]
 
-Replacement = Callable[[int], tuple[Tensor, Tensor]]
-"""Gives a layer's z and MLP output, to be used in place of computing them."""
+
+def sublayer_at(model: Model, place: Place) -> Sublayer:
+    """The arithmetic of a place in the model's graph."""
+    return _ARITHMETIC[place.role](model, place)
 
 
 def embed(model: Model, segment: Segment, tokens: Tensor) -> Tensor:
+    """[N] -> [N, d]: the output of the node `input`."""
     x = model.embedding[tokens].float()
     return x if model.positions is None else x + model.positions[segment.positions]
 
 
-def _project(model: Model, index: int, residual: Tensor) -> list[Tensor]:
-    layer = model.layers[index]
-    x = layer.attention_norm(residual).to(model.dtype)
-    outputs = [p(x) for p in layer.qkv] if layer.fused_qkv is None else layer.fused_qkv(x).chunk(3, -1)
-    return [y.float().unflatten(1, (-1, model.head_size)).transpose(0, 1) for y in outputs]
+def _run(
+    model: Model, segment: Segment, stream: Tensor, first: int = 0, outputs: Sequence[Tensor] | None = None
+) -> Iterator[tuple[Sublayer, Record, Tensor]]:
+    """Each sublayer from number `first` on, what it did, and the stream after it."""
+    seen = stream
+    for number, place in enumerate(model.graph.sublayers[first:], start=first):
+        if place.reads == place.nodes.start:  # else it runs beside the one before it, and reads the same
+            seen = stream
+        sublayer = sublayer_at(model, place)
+        record = sublayer.run(segment, seen, None if outputs is None else outputs[number])
+        stream = stream + sublayer.write(record.output)
+        yield sublayer, record, stream
 
 
-def _per_query_head(model: Model, x: Tensor) -> Tensor:
-    return x[:, None].expand(-1, model.heads // len(x), -1, -1).flatten(0, 1).contiguous()
+def trace(
+    model: Model, segment: Segment, embeddings: Tensor, outputs: Sequence[Tensor] | None = None
+) -> Trace:
+    """Run every sublayer. With `outputs`, one for each, they write those in place of their own."""
+    records, final = {}, embeddings
+    for sublayer, record, stream in _run(model, segment, embeddings, outputs=outputs):
+        records[sublayer.place.nodes.start], final = record, stream
+    return Trace(embeddings, records, final)
 
 
-def _layers(
-    model: Model, segment: Segment, residual: Tensor, first: int = 0, replace: Replacement | None = None
-) -> Iterator[tuple[LayerTrace, Tensor]]:
-    heads = torch.arange(model.heads, device=model.device)
-    for index in range(first, len(model.layers)):
-        layer = model.layers[index]
-        qkv = tuple(_per_query_head(model, x) for x in _project(model, index, residual))
-        if torch.is_grad_enabled():  # differentiation starts here: nothing needs the embeddings' gradient
-            qkv = tuple(x.requires_grad_() for x in qkv)
-        z, mlp_out = replace(index) if replace else (attend(model, index, segment, qkv, heads), None)
-        middle = residual + layer.out(z.transpose(0, 1).flatten(1).to(model.dtype))
-        mlp_in = middle.view_as(middle)  # an alias, whose gradient leaves out the skip connection
-        if mlp_out is None:
-            mlp_out = layer.mlp(mlp_in, model.dtype)
-        record = LayerTrace(residual, qkv, z, mlp_in, mlp_out)
-        residual = middle + mlp_out
-        yield record, residual
-
-
-def trace(model: Model, segment: Segment, embeddings: Tensor, replace: Replacement | None = None) -> Trace:
-    steps = list(_layers(model, segment, embeddings, replace=replace))
-    return Trace([record for record, _ in steps], steps[-1][1])
-
-
-def final_residual(model: Model, segment: Segment, residual: Tensor, first: int = 0) -> Tensor:
-    """Run the layers from `first` on, keeping nothing."""
-    for _, after in _layers(model, segment, residual, first):
-        residual = after
-    return residual
+def final_residual(model: Model, segment: Segment, stream: Tensor, first: int = 0) -> Tensor:
+    """Run the sublayers from number `first` on, keeping nothing."""
+    for _, _, after in _run(model, segment, stream, first):
+        stream = after
+    return stream
 
 
 @torch.no_grad()
 def cache(model: Model, segment: Segment, tokens: Tensor) -> list[KeysValues]:
     """Every layer's keys and values for a prefix."""
-    group = model.heads // model.kv_heads
     return [
-        keys_values(model, index, segment, record.qkv[1][::group], record.qkv[2][::group])
-        for index, (record, _) in enumerate(_layers(model, segment, embed(model, segment, tokens)))
+        sublayer.cache(segment, record)
+        for sublayer, record, _ in _run(model, segment, embed(model, segment, tokens))
+        if isinstance(sublayer, Attention)
     ]

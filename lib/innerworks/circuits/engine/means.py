@@ -10,10 +10,11 @@ from itertools import pairwise
 import torch
 from torch import Tensor
 
+from innerworks.circuits import messages
 from innerworks.circuits.engine.batch import Batch, Batcher
-from innerworks.circuits.engine.forward import Trace, trace
-from innerworks.circuits.engine.memory import halving
-from innerworks.pipeline import workers
+from innerworks.circuits.engine.forward import Trace, sublayer_at, trace
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.over_batches import sum_batches
 from innerworks.pipeline.resume import Checkpoint
 
 
@@ -22,12 +23,16 @@ def _distances(batch: Batch) -> Tensor:
     return torch.tensor(distances, device=batch.model.device)
 
 
+def _shapes(model: Model) -> list[tuple[int, int]]:
+    """The nodes of each sublayer, and the size of their outputs."""
+    return [(place.count, sublayer_at(model, place).size) for place in model.graph.sublayers]
+
+
 def _outputs(batch: Batch, embeddings: Tensor) -> Tensor:
-    """[N, features]: a 1 to count with, the embedding, and each layer's z and MLP output."""
-    parts = [embeddings.new_ones(len(embeddings), 1), embeddings]
-    for record in trace(batch.model, batch.segment, embeddings).layers:
-        parts += [record.z.transpose(0, 1).flatten(1), record.mlp_out]
-    return torch.cat(parts, dim=1)
+    """[N, features]: a 1 to count with, the embedding, and every node's output in its own space."""
+    records = trace(batch.model, batch.segment, embeddings).records.values()
+    outputs = [record.output.transpose(0, 1).flatten(1) for record in records]
+    return torch.cat([embeddings.new_ones(len(embeddings), 1), embeddings, *outputs], dim=1)
 
 
 @torch.no_grad()
@@ -35,31 +40,21 @@ def mean_outputs(batcher: Batcher, batches: Sequence[list[int]], checkpoint: Che
     """[distances, features], over all workers' batches."""
     model = batcher.model
     longest = max(len(pair.clean) - pair.start for pair in batcher.pairs)
-    features = 1 + model.graph.width + len(model.layers) * (model.heads * model.head_size + model.graph.width)
+    shape = longest, 1 + model.graph.width + sum(nodes * size for nodes, size in _shapes(model))
 
     def total(indices: list[int]) -> Tensor:
         batch = batcher(indices)
         both = _outputs(batch, batch.clean) + _outputs(batch, batch.corrupted)
-        return both.new_zeros(longest, features).index_add_(0, _distances(batch), both).cpu()
+        return both.new_zeros(shape).index_add_(0, _distances(batch), both)
 
-    state, meta = checkpoint.load() or ({}, {})
-    done = meta["done"] if meta.get("batches") == batches else 0
-    sums = state["sums"] if done else torch.zeros(longest, features)
-    for number in range(done, len(batches)):
-        sums = sum(halving(total, batches[number]), start=sums)
-        if checkpoint.due() or number + 1 == len(batches):
-            checkpoint.save({"sums": sums}, {"done": number + 1, "batches": batches})
-    workers.sum_across(sums)
+    sums = sum_batches(total, batches, shape, checkpoint, messages.MEANS)
     return (sums[:, 1:] / sums[:, :1]).to(model.device)
 
 
 def mean_trace(batch: Batch, means: Tensor) -> Trace:
     """The residual stream that the mean outputs add up to."""
-    model = batch.model
-    sizes = [model.graph.width, *[model.heads * model.head_size, model.graph.width] * len(model.layers)]
-    embeddings, *outputs = means[_distances(batch)].split(sizes, dim=1)
-
-    def replace(index: int) -> tuple[Tensor, Tensor]:
-        return outputs[2 * index].unflatten(1, (model.heads, -1)).transpose(0, 1), outputs[2 * index + 1]
-
-    return trace(model, batch.segment, embeddings, replace)
+    model, shapes = batch.model, _shapes(batch.model)
+    sizes = [model.graph.width, *(nodes * size for nodes, size in shapes)]
+    embeddings, *parts = means[_distances(batch)].split(sizes, dim=1)
+    outputs = [part.unflatten(1, shape).transpose(0, 1) for part, shape in zip(parts, shapes, strict=True)]
+    return trace(model, batch.segment, embeddings, outputs)

@@ -1,24 +1,15 @@
 """How much memory a batch needs, and so how the pairs are split over batches and workers."""
 
-import ctypes
-import logging
-import sys
-from collections.abc import Callable, Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Sequence
 
 import torch
 
-from innerworks.circuits.engine.architecture import Model
-from innerworks.circuits.pairs import AlignedPair
+from innerworks.circuits import messages
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.pairs import AlignedPair
 from innerworks.pipeline import workers
 from innerworks.pipeline.devices import total_memory
-from innerworks.pipeline.errors import InputError
 
-logger = logging.getLogger(__name__)
-
-T = TypeVar("T")
-
-GIB = 2**30
 SCORE_CHUNK = 48
 """Tokens whose per-head outputs exist at once while scores are formed."""
 _USABLE = 0.85  # of a device's memory; the rest is for the runtime and fragmentation
@@ -27,45 +18,62 @@ _CPU_MINUTE = 2e11  # weights times tokens that one thread attributes in about a
 
 
 def weight_bytes(model: Model) -> int:
+    """The size of the model's weights, counting tied ones once."""
     return sum(weight.numel() * weight.element_size() for weight in model.hf.parameters())
 
 
 def batch_bytes(model: Model, pairs: Sequence[AlignedPair], shared: int, steps: int | None) -> int:
-    """The peak beyond the weights: of attribution with this many steps, or of patching if that is None."""
+    """The peak beyond the weights: of attribution with this many steps, or of patching if that is None.
+
+    It counts the large tensors, at 4 bytes a float32 value and `size` for one in the weights' type. A test
+    holds it between the measured peak and 2.5 times that.
+    """
     graph, size = model.graph, model.dtype.itemsize
     width, inner, hidden = graph.width, model.heads * model.head_size, len(model.layers[0].up.weight)
     lengths = [len(pair.clean) - pair.start for pair in pairs]
     tokens, padded = sum(lengths), len(pairs) * max(lengths)
-    own = max(pair.start for pair in pairs) - shared
+    own = max(pair.start for pair in pairs) - shared  # the longest prefix of a pair's own
     keys = own + max(lengths)
-    cached = graph.layers * 8 * model.kv_heads * model.head_size * (shared + len(pairs) * own)
+    prefix_tokens = shared + len(pairs) * own
+
+    # Held throughout: the prefixes' keys and values, and some sixteen arrays with a value per edge.
+    cached = graph.layers * 2 * 4 * model.kv_heads * model.head_size * prefix_tokens
+    per_edge = 16 * 4 * graph.edges
+    # Running the prefixes, before all else: three copies of a layer's pattern, the MLP's three hidden
+    # tensors, and a dozen in head space.
+    prefixes = 3 * 4 * model.heads * (shared**2 + len(pairs) * own * (shared + own))
+    prefixes += prefix_tokens * (3 * hidden * size + 12 * 4 * inner)
+    # One layer's attention: its pattern, the padded queries, and keys and values for every query head.
     pattern = 4 * model.heads * padded * (shared + keys)
     attention = pattern + 4 * inner * (padded + 2 * (len(pairs) * keys + shared))
-    prefixes = 12 * model.heads * (shared**2 + len(pairs) * own * (shared + own))
-    prefixes += (shared + len(pairs) * own) * (3 * hidden * size + 48 * inner)
-    vocabulary = 16 * len(pairs) * len(model.unembedding.weight)
-    per_source = len(graph.sources) * width
+    # A metric over the whole vocabulary: logits, probabilities, and the gradients of both.
+    vocabulary = 4 * 4 * len(pairs) * len(model.unembedding.weight)
+    # Every source at the stream's width, per token; and two float32 copies of a projection.
+    sources, projections = len(graph.sources) * width, 2 * 4 * inner * width
 
     if steps is None:
+        # The base run keeps, per layer, two streams and the MLP's output, and q, k, v and the heads' outputs.
         base = graph.layers * tokens * 4 * (3 * width + 4 * inner)
-        reads = tokens * model.heads * width * (8 + 4 * size) + 8 * inner * width
-        peak = base + tokens * per_source * size + reads + 3 * attention
+        # One layer's shifted inputs, head by head, before and after the norm.
+        shifted = tokens * model.heads * width * (2 * 4 + 4 * size)
+        peak = base + tokens * sources * size + shifted + projections + 3 * attention
     else:
+        # The sums keep, per layer, the MLP's change and gradient, a stream for each step, and in head space
+        # the heads' change and the gradients of q, k and v.
         sums = graph.layers * tokens * 4 * ((2 + steps) * width + 4 * inner)
+        # What a run and its backward pass keep, per layer and token; then what one layer needs on top.
         recorded = 4 * (4 * width + 6 * inner) + 3 * hidden * size
         passes = graph.layers * (tokens * recorded + attention) + 2 * pattern + 3 * tokens * hidden * size
-        scoring = 4 * SCORE_CHUNK * (per_source + 6 * model.heads * width) + 8 * inner * width
+        # After the last run: a chunk of every source, and twice of one layer's destinations.
+        scoring = 4 * SCORE_CHUNK * (sources + 2 * 3 * model.heads * width) + projections
         peak = sums + max(passes, scoring)
-    return cached + max(prefixes, peak + vocabulary) + 4 * graph.edges * 16
+    return cached + per_edge + max(prefixes, peak + vocabulary)
 
 
 def require_room(name: str, needed: int, device: torch.device, what: str) -> None:
+    """Refuse work of this many bytes if the device cannot hold it."""
     if device.type != "meta" and needed > _USABLE * total_memory(device):
-        raise InputError(
-            f"The model {name} needs a device with {needed / _USABLE / GIB:.1f} GiB for {what}, and {device} "
-            f"has {total_memory(device) / GIB:.1f} GiB. Use bfloat16, shorter prompts, a smaller model or a "
-            "larger device."
-        )
+        raise messages.no_room(name, what, needed / _USABLE, device, total_memory(device))
 
 
 def plan_batches(
@@ -73,7 +81,7 @@ def plan_batches(
 ) -> list[list[int]]:
     """This worker's batches, as indices of pairs. Pairs of like length go together."""
     if batch_size is not None and batch_size < 1:
-        raise InputError(f"batch_size must be at least 1, not {batch_size}.")
+        raise messages.too_few(batch_size=batch_size)
     lengths = [len(pair.clean) - pair.start for pair in pairs]
     mine = sorted(range(len(pairs)), key=lengths.__getitem__)[workers.rank() :: workers.count()]
     weights = weight_bytes(model)
@@ -81,8 +89,9 @@ def plan_batches(
     def needed(batch: Sequence[int]) -> int:
         return weights + batch_bytes(model, [pairs[index] for index in batch], shared, steps)
 
+    # The pair with the most tokens to run twice, and the one with the longest prefix.
     hardest = {max(range(len(pairs)), key=key) for key in (lengths.__getitem__, lambda i: pairs[i].start)}
-    require_room(model.name, max(needed([i]) for i in hardest), model.device, "one pair of this length")
+    require_room(model.name, max(needed([i]) for i in hardest), model.device, messages.ONE_PAIR)
     if batch_size is not None:
         return [mine[i : i + batch_size] for i in range(0, len(mine), batch_size)]
 
@@ -101,30 +110,3 @@ def plan_batches(
         batches[-1].append(index)
         tokens += lengths[index]
     return batches
-
-
-def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:
-    """Yield `work(batch)`, or, if that runs out of memory, the results of its halves."""
-    try:
-        result = work(batch)
-    except RuntimeError as error:
-        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
-            raise
-    else:
-        yield result
-        return
-    # Outside the handler, whose traceback would keep the failed batch's tensors alive.
-    if len(batch) == 1:
-        raise InputError(
-            "Out of memory with a single pair. Free the device, or use bfloat16 or a larger one."
-        )
-    logger.warning("Out of memory with %d pairs; trying half as many.", len(batch))
-    torch.cuda.empty_cache()
-    for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
-        yield from halving(work, half)
-
-
-def release_freed_memory() -> None:
-    """Return glibc's free pages. Each circuit has its own shapes, so the heap fragments from task to task."""
-    if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "malloc_trim"):
-        libc.malloc_trim(0)

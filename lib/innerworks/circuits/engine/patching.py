@@ -1,60 +1,29 @@
 """How much of a task's behaviour a circuit keeps."""
 
 import math
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Literal, get_args
 
 import numpy as np
 import pandas as pd
-import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from innerworks.circuits.engine.architecture import Model
+from innerworks.circuits import messages
 from innerworks.circuits.engine.batch import Batch, Batcher
 from innerworks.circuits.engine.forward import final_residual, trace
 from innerworks.circuits.engine.means import mean_outputs, mean_trace
-from innerworks.circuits.engine.memory import halving, plan_batches
+from innerworks.circuits.engine.memory import plan_batches
+from innerworks.circuits.engine.metrics import Metric
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.over_batches import measure_rows, own_part
+from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.circuits.engine.rewiring import Plan, run_circuit
-from innerworks.circuits.pairs import AlignedPair, Pair
-from innerworks.circuits.scores import Circuit, require_same_graph
-from innerworks.pipeline import workers
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.progress import progress
+from innerworks.circuits.engine.scores import Circuit, require_same_graph
 from innerworks.pipeline.resume import Checkpoint
 
 Ablation = Literal["corrupted", "mean"]
-Measure = Callable[[Batch, Sequence[int]], Iterator[Tensor]]
-"""Yields, for each of the rows that it is asked for, the metric of every pair in the batch."""
-
-
-@torch.no_grad()
-def measure_rows(
-    batcher: Batcher, batches: Sequence[list[int]], rows: int, measure: Measure, checkpoint: Checkpoint
-) -> NDArray[np.float32]:
-    """[rows, pairs] from all workers. Work is kept row by row, so little is lost even with many circuits."""
-    shape = (rows, len(batcher.pairs))
-    fresh = {"values": torch.zeros(shape), "done": torch.zeros(shape, dtype=torch.bool)}
-    state, _ = checkpoint.load() or (fresh, {})
-
-    def fill(indices: list[int]) -> None:
-        missing = [row for row in range(rows) if not state["done"][row, indices].all()]
-        if not missing:
-            return
-        results = zip(missing, measure(batcher(indices), missing), strict=True)
-        for row, values in progress(results, f"patching {len(indices)} pairs", total=len(missing)):
-            state["values"][row, indices], state["done"][row, indices] = values.cpu(), True
-            if checkpoint.due():
-                checkpoint.save(state)
-
-    for batch in progress(batches, "batches") if len(batches) > 1 else batches:
-        list(halving(fill, batch))
-    checkpoint.save(state)
-    values = workers.sum_across(state["values"])
-    if not values.isfinite().all():
-        raise InputError(f"The model {batcher.model.name} gave logits that are not finite. Try float32.")
-    return values.numpy()
 
 
 def patch_batch(
@@ -67,11 +36,11 @@ def patch_batch(
     room = batch.clean.new_empty(sources, *batch.clean.shape, dtype=model.dtype)
     for row in rows:
         if row == 0:
-            yield batch.metric(final_residual(model, segment, batch.clean))
+            yield batch.measure(final_residual(model, segment, batch.clean))
         elif row == 1:
-            yield batch.metric(base.final)
+            yield batch.measure(base.final)
         else:
-            yield batch.metric(run_circuit(model, segment, batch.clean, base, plans[row - 2], room))
+            yield batch.measure(run_circuit(model, segment, batch.clean, base, plans[row - 2], room))
 
 
 def patch(
@@ -80,17 +49,18 @@ def patch(
     circuits: Sequence[Circuit],
     *,
     ablation: Ablation = "corrupted",
+    metric: str | Metric | None = None,
     batch_size: int | None = None,
     checkpoint: Checkpoint | None = None,
 ) -> NDArray[np.float32]:
     """The metric per pair, [2 + circuits, pairs]: with every edge, with none, and with each circuit's."""
-    if ablation not in ("corrupted", "mean"):
-        raise InputError(f"The ablation is 'corrupted' or 'mean', not {ablation!r}.")
+    if ablation not in get_args(Ablation):
+        raise messages.unknown("ablation", ablation, get_args(Ablation))
     for circuit in circuits:
         require_same_graph(model.graph, circuit.graph)
-    batcher = Batcher(model, model.align(pairs))
+    batcher = Batcher(model, pairs, metric)
     batches = plan_batches(model, batcher.pairs, batcher.shared, None, batch_size)
-    checkpoint = (checkpoint or Checkpoint()).child(f"worker-{workers.rank()}")
+    checkpoint = own_part(checkpoint)
     means = mean_outputs(batcher, batches, checkpoint.child("means")) if ablation == "mean" else None
     plans = [Plan.of(model, circuit, base_is_a_run=means is None) for circuit in circuits]
     return measure_rows(
@@ -128,10 +98,16 @@ def faithfulness(
     circuit: Circuit,
     *,
     ablation: Ablation = "corrupted",
+    metric: str | Metric | None = None,
     batch_size: int | None = None,
 ) -> Faithfulness:
-    """Run the clean prompts with every edge outside the circuit ablated."""
-    return _results(patch(model, pairs, [circuit], ablation=ablation, batch_size=batch_size))[0]
+    """Run the clean prompts with every edge outside the circuit ablated.
+
+    `metric` is as for `attribute`. Pass `scores.metric` to measure as the circuit was found.
+    """
+    return _results(patch(model, pairs, [circuit], ablation=ablation, metric=metric, batch_size=batch_size))[
+        0
+    ]
 
 
 def cross_faithfulness(
@@ -140,11 +116,14 @@ def cross_faithfulness(
     circuits: Mapping[str, Circuit],
     *,
     ablation: Ablation = "corrupted",
+    metric: str | Metric | None = None,
     batch_size: int | None = None,
 ) -> pd.DataFrame:
     """Raw faithfulness of every circuit (rows) on every task (columns)."""
     columns = {}
     for task, pairs in tasks.items():
-        values = patch(model, pairs, list(circuits.values()), ablation=ablation, batch_size=batch_size)
+        values = patch(
+            model, pairs, list(circuits.values()), ablation=ablation, metric=metric, batch_size=batch_size
+        )
         columns[task] = [result.value for result in _results(values)]
     return pd.DataFrame(columns, index=list(circuits)).rename_axis(index="circuit", columns="task")

@@ -5,9 +5,9 @@ import json
 import re
 import warnings
 
+from innerworks.circuits.engine.pairs import Answer
 from innerworks.circuits.pairfiles.limits import MAX_CHARACTERS
 from innerworks.circuits.pairfiles.records import Cell, Number, Unreadable
-from innerworks.circuits.pairs import Answer
 from innerworks.pipeline.errors import InputError
 
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
@@ -21,6 +21,7 @@ _SPREADSHEET_ERRORS = {"#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#ERROR
 
 
 def prompt(cell: Cell, where: str) -> str:
+    """A cell as a prompt, never trimmed. `where` names the cell in messages."""
     text = _filled(cell, where)
     if isinstance(text, list):
         raise InputError(f"{where} is a list; a prompt is one piece of text.")
@@ -45,6 +46,7 @@ def text_answer(cell: Cell, where: str, *, declared: bool) -> Answer:
 
 
 def id_answer(cell: Cell, where: str) -> Answer:
+    """A cell's token ids: one, or a list as Python, NumPy or PyTorch print it."""
     value = _filled(cell, where)
     if isinstance(value, list):
         items = value

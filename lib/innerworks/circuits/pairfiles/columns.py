@@ -59,6 +59,7 @@ class ColumnFinder:
         return sum(bool(self._places(role, header)) for role in ROLES)
 
     def locate(self, header: Sequence[str], origin: str) -> dict[str, Column]:
+        """The column of each role. A missing, repeated or shared one is refused."""
         places = {role: self._places(role, header) for role in ROLES}
         if missing := [role for role in ROLES if not places[role]]:
             wanted = [f"{self._mapped[r]!r} (for {r})" if r in self._mapped else repr(r) for r in missing]

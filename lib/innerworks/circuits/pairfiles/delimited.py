@@ -15,6 +15,7 @@ _SEPARATORS = ",\t;|"
 
 
 def read_delimited(text: str, finder: ColumnFinder, name: str) -> list[Record]:
+    """The rows under the header, wherever among the first lines that stands."""
     separator, skipped = _find_layout(text, finder)
     # The lines above the header are cut off unparsed: a title need not be valid CSV.
     text = text.split("\n", skipped)[-1]

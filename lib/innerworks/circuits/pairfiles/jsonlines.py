@@ -19,10 +19,12 @@ class _Object(tuple[tuple[str, Any], ...]):
 
 
 def looks_like_json(text: str) -> bool:
+    """Whether the text opens with an object, or an array of them."""
     return re.match(r'\s*(\[\s*)?\{\s*"', text) is not None
 
 
 def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[Record]:
+    """A record per object. Objects need not all have the same keys."""
     layouts: dict[tuple[str, ...], dict[str, Column]] = {}
     records = []
     for line, item in bounded(_values(text, name), name):

@@ -15,6 +15,7 @@ T = TypeVar("T")
 
 
 def check_size(size: int, name: str) -> None:
+    """Refuse a file of this many bytes if it is past the limit."""
     if size > MAX_BYTES:
         raise InputError(
             f"{name} holds {size / 1e6:,.0f} MB; the limit for a pair file is {MAX_BYTES / 1e6:,.0f} MB."

@@ -6,18 +6,22 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
+from innerworks.circuits.engine.pairs import Answer, Pair
 from innerworks.circuits.pairfiles import cells
 from innerworks.circuits.pairfiles.columns import ANSWERS, PROMPTS, ColumnFinder
-from innerworks.circuits.pairfiles.decoding import decode
 from innerworks.circuits.pairfiles.delimited import read_delimited
 from innerworks.circuits.pairfiles.jsonlines import looks_like_json, read_json_lines
 from innerworks.circuits.pairfiles.limits import MAX_BYTES, check_size
 from innerworks.circuits.pairfiles.records import Record
 from innerworks.circuits.pairfiles.workbook import read_workbook
-from innerworks.circuits.pairs import Answer, Pair
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.text import decode
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\u2060\ufeff\ufffd]")
+_ENCODING_REMEDY = (
+    "Pair files are CSV, TSV, JSON Lines or xlsx. Save the file as UTF-8 ('CSV UTF-8' in Excel), or set "
+    "`encoding`: cp1252 for Western European Windows, cp932 for Japanese Windows."
+)
 _OTHER_FORMATS = {
     b"\xd0\xcf\x11\xe0": "an xls or a password-protected workbook",
     b"\x1f\x8b": "compressed with gzip",
@@ -73,7 +77,7 @@ def _records(file: Path, finder: ColumnFinder, sheet: str | None, encoding: str 
     for start, what in _OTHER_FORMATS.items():
         if data.startswith(start):
             raise InputError(f"{file.name} is {what}. Pair files are CSV, TSV, JSON Lines or xlsx.")
-    text = decode(data, file.name, encoding)
+    text = decode(data, file.name, encoding, _ENCODING_REMEDY)
     if not text.strip():
         return []
     if file.suffix.lower() in (".jsonl", ".ndjson", ".json") or looks_like_json(text):

@@ -24,15 +24,19 @@ Cell = str | list[str] | Unreadable
 
 @dataclass(frozen=True)
 class Row:
+    """A row of a grid, numbered as a spreadsheet numbers it."""
+
     number: int
     cells: Sequence[Cell]
 
     @property
     def texts(self) -> list[str]:
+        """The cells, with a stand-in for any that is not text."""
         return [cell if isinstance(cell, str) else "?" for cell in self.cells]
 
     @property
     def blank(self) -> bool:
+        """Whether it holds nothing but white space."""
         return not any(text.strip() for text in self.texts)
 
 

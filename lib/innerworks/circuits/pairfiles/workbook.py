@@ -19,6 +19,7 @@ _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, Synt
 
 
 def read_workbook(data: bytes, finder: ColumnFinder, name: str, sheet: str | None) -> list[Record]:
+    """The rows of the named sheet, or of the one visible sheet that has the four columns."""
     import openpyxl  # Only users of xlsx pay for its import.
 
     try:

@@ -17,6 +17,8 @@ def _apply(left: int, operator: str, right: int) -> int:
 
 
 class Formula(NamedTuple):
+    """Three digits and the two operators between them."""
+
     a: int
     first: str
     b: int
@@ -25,24 +27,29 @@ class Formula(NamedTuple):
 
     @property
     def binds_right(self) -> bool:
+        """Whether the second operator is applied first."""
         return self.second == "*" and self.first != "*"
 
     @property
     def value(self) -> int:
+        """Its result, with multiplication before addition and subtraction."""
         if self.binds_right:
             return _apply(self.a, self.first, self.b * self.c)
         return _apply(_apply(self.a, self.first, self.b), self.second, self.c)
 
     @property
     def digits(self) -> str:
+        """As in `2 * 1 + 3`."""
         return " ".join(map(str, self))
 
     @property
     def words(self) -> str:
+        """As in `two times one plus three`."""
         return " ".join(_NUMBERS[part] if isinstance(part, int) else _OPERATORS[part] for part in self)
 
     @property
     def bracketed(self) -> str:
+        """As in `(2 * 1) + 3`."""
         return ("{} {} ({} {} {})" if self.binds_right else "({} {} {}) {} {}").format(*self)
 
 
@@ -58,17 +65,20 @@ def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[F
 
 
 def arithmetic(rng: Random) -> Contrast:
+    """Calculate a formula in digits. Answers are one digit, and so one token."""
     x, y = (Item(f"The answer to '{f.digits} =' is", f" {f.value}") for f in _differing_in(rng, "abc", 9))
     return x, y
 
 
 def arithmetic_words(rng: Random) -> Contrast:
+    """Calculate a formula in words."""
     formulas = _differing_in(rng, "abc", 9)
     x, y = (Item(f"The answer to '{f.words} equals' is", f" {_NUMBERS[f.value]}") for f in formulas)
     return x, y
 
 
 def spell_out(rng: Random) -> Contrast:
+    """Put a formula into words. The first operand differs, since the answer's first token is scored."""
     x, y = (
         Item(f"The spellout version '{f.digits} =' is", f" {f.words}") for f in _differing_in(rng, "a", 99)
     )
@@ -76,12 +86,14 @@ def spell_out(rng: Random) -> Contrast:
 
 
 def to_formula(rng: Random) -> Contrast:
+    """Put words into a formula. The first operand differs, as in `spell_out`."""
     formulas = _differing_in(rng, "a", 99)
     x, y = (Item(f"The numerical formula for '{f.words}' is", f" {f.digits}") for f in formulas)
     return x, y
 
 
 def formula_bracketing(rng: Random, prompt: str = "The bracketed form of '{}' is") -> Contrast:
+    """Bracket the product, which comes first in one formula and second in the other."""
     while True:
         a, b, c = rng.choices(_DIGITS, k=3)
         formulas = Formula(a, "*", b, rng.choice("+-"), c), Formula(a, rng.choice("+-"), b, "*", c)

@@ -3,7 +3,7 @@
 from random import Random
 from typing import Any
 
-from innerworks.circuits.pairs import Pair, align_pair
+from innerworks.circuits.engine.pairs import Pair, align_pair
 from innerworks.circuits.tasks import formulas, language, word_problems
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.tasks.task import Contrast, Item, Task
@@ -27,6 +27,7 @@ _PATIENCE = 20_000  # draws in a row that give no new pair
 
 
 def as_pair(contrast: Contrast, before: str, origin: str = "") -> Pair:
+    """The pair whose clean prompt is the contrast's first, with `before` in front of both."""
     clean, corrupted = contrast
     return Pair(before + clean.prompt, before + corrupted.prompt, clean.answer, corrupted.answer, origin)
 
@@ -41,6 +42,7 @@ class Directions:
         """Raises InputError if the tokenizer does not align the two prompts."""
         aligned = align_pair(as_pair(contrast, before), tokenizer)
         answers = tuple(sorted(aligned.correct + aligned.incorrect))
+        # Flip the direction of the last pair with these answers. New answers take turns to start either way.
         ascending = self._last[answers] = not self._last.get(answers, len(self._last) % 2 == 0)
         return contrast if (aligned.correct < aligned.incorrect) == ascending else (contrast[1], contrast[0])
 

@@ -10,13 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.circuits.pairs import Pair
+from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.tasks.generate import TASKS, Directions, as_pair
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.tasks.task import Contrast
 from innerworks.circuits.tasks.word_problems import question
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import content_hash, reading
+from innerworks.pipeline.text import decode
 
 logger = logging.getLogger(__name__)
 
@@ -47,12 +48,9 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
     if path.suffix.lower() == ".parquet":
         rows = pd.read_parquet(path).to_dict("records")
     else:
-        content = path.read_bytes()
-        text = content.decode(json.detect_encoding(content))
+        text = decode(path.read_bytes(), path)
         if not text.lstrip().startswith("["):
-            for number, line in enumerate(
-                text.replace("\r\n", "\n").replace("\r", "\n").split("\n"), start=1
-            ):
+            for number, line in enumerate(text.split("\n"), start=1):
                 if line.strip():
                     with reading(f"{path}, line {number}", "GSM-Plus"):
                         yield f"line {number}", json.loads(line)

@@ -60,6 +60,7 @@ _KINDS = {
 
 
 def sentence_bracketing(rng: Random) -> Contrast:
+    """Bracket a sentence in which one word is either an adverb or an adjective."""
     noun, verb, modifier = rng.choice(_PEOPLE), rng.choice(_VERBS), rng.choice(_ADJECTIVES_AND_ADVERBS)
     parses = f"{noun.capitalize()} ({verb} {modifier}.)", f"({modifier.capitalize()} {noun}) {verb}."
     sentences = (parse.replace("(", "").replace(")", "") for parse in parses)
@@ -71,16 +72,19 @@ def sentence_bracketing(rng: Random) -> Contrast:
 
 
 def agreement(rng: Random) -> Contrast:
+    """Choose `is` or `are`, across a phrase with another noun."""
     noun, rest = rng.choice(_NOUNS), f"{rng.choice(_PREPOSITIONS)} the {rng.choice(_PLACES)}"
     return Item(f"The {noun} {rest}", " is"), Item(f"The {noun}s {rest}", " are")
 
 
 def pronoun(rng: Random) -> Contrast:
+    """Choose `she` or `he` after a name."""
     clause = rng.choice(_CLAUSES)
     return Item(f"{rng.choice(_WOMEN)} {clause}", " she"), Item(f"{rng.choice(_MEN)} {clause}", " he")
 
 
 def hypernym(rng: Random) -> Contrast:
+    """Name the kind that a thing belongs to."""
     x, y = (
         Item(f"{rng.choice(_words(_KINDS[kind])).capitalize()} are a type of", f" {kind}")
         for kind in rng.sample(list(_KINDS), 2)

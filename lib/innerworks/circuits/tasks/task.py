@@ -7,6 +7,8 @@ from typing import Literal, NamedTuple
 
 
 class Item(NamedTuple):
+    """A prompt and its answer, which keeps its leading space."""
+
     prompt: str
     answer: str
 
@@ -25,12 +27,15 @@ class FewShot:
 
 @dataclass(frozen=True)
 class Task:
+    """A built-in task."""
+
     draw: Callable[[Random], Contrast]
     group: Literal["calculation", "language"]
     answer_type: Literal["digits", "words"]
     few_shot: FewShot | None = None
 
     def wording(self, examples: int) -> FewShot:
+        """The wording for prompts with so many worked examples."""
         return self.few_shot if examples and self.few_shot else FewShot("", (), self.draw)
 
     def worked_examples(self, count: int) -> list[Item]:
@@ -40,5 +45,6 @@ class Task:
         return [*wording.first_examples, *drawn][:count]
 
     def preamble(self, examples: int) -> str:
+        """The text in front of every prompt: any instruction, then a line per worked example."""
         lines = [item.prompt + item.answer for item in self.worked_examples(examples)]
         return "".join(f"{line}\n" for line in [self.wording(examples).instruction, *lines] if line)

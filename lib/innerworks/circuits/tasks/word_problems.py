@@ -18,10 +18,12 @@ _TEMPLATES: tuple[tuple[str, Callable[[int, int], int]], ...] = (
 
 
 def question(text: str, answer: object) -> Item:
+    """A word problem in the paper's frame."""
     return Item(f"Q: {text} A: The answer is", f" {answer}")
 
 
 def word_problem(rng: Random) -> Contrast:
+    """One story twice, with one of its two numbers changed."""
     template, solve = rng.choice(_TEMPLATES)
     words = {"name": rng.choice(_NAMES), "things": rng.choice(_THINGS)}
     while True:

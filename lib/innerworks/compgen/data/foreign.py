@@ -205,6 +205,7 @@ def _carve(
     Random(seed).shuffle(sources)
     rank = {source: place for place, source in enumerate(sources)}
     ordered = sorted(examples, key=lambda e: rank[e.source])
+    # The share is of the different sentences, and the cut comes after all their copies.
     cut = sum(rank[e.source] < int(share * len(sources)) for e in examples)
     return ordered[:cut], ordered[cut:]
 

@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Mapping
 from random import Random
 
 from nltk import Tree
 
+from innerworks.compgen.concepts import token_labels
 from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
 from innerworks.compgen.data import surface
-from innerworks.compgen.data.analysis import Clause, analyse, misread
+from innerworks.compgen.data.clauses import Clause, analyse, misread
 from innerworks.compgen.data.grammar import Sampler, build_grammar
 from innerworks.compgen.data.japanese import translate
-from innerworks.compgen.data.labels import HELD_OUT, token_labels
 from innerworks.compgen.data.lexicon import LARGEST, choose_lexicon
 from innerworks.compgen.data.logical_form import logical_form
+from innerworks.compgen.patterns import HELD_OUT
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.progress import progress
 
@@ -23,6 +25,8 @@ LONGEST = 28
 DRAWS_PER_SENTENCE = 4
 """Past this, so many draws are repeats that the distinct sentences no longer follow the grammar's weights."""
 LABELLED = ("scrub", "scrub_test")
+TRAINING_POOL, PATTERN_POOL = 1.25, 2.25
+"""Sentences drawn for each one of `train`, and of a pattern's `mask`. The paper's other splits fit beside."""
 
 
 def generate_corpus(
@@ -38,12 +42,16 @@ def generate_corpus(
     scrub: int = 9_000,
     scrub_test: int = 1_000,
     hints: int = 0,
+    stable_splits: bool = True,
 ) -> Corpus:
     """Draw every split. `mask`, `mask_validation` and `gen` are sizes per pattern.
 
     The scrubbing splits are a third each of training-like, PP-IOBJ and PP-SUBJ sentences. `hints` adds to
     `train` that many sentences with a relative clause on a held-out position, half for each pattern, and
     changes nothing else.
+
+    With `stable_splits`, resizing a split leaves those before it as they are: see `_pool_size`. Without it,
+    every size changes every split of its kind of sentence.
     """
     sizes = {"train": train, "validation": validation, "test": test}
     per_pattern = {"mask": mask, "mask_validation": mask_validation, "gen": gen}
@@ -54,30 +62,48 @@ def generate_corpus(
     if hints < 0:
         raise InputError(f"The number of hints cannot be negative, but is {hints}.")
 
+    # For each kind of sentence, how many go to which split.
     plan = {"train": sizes}
     for pattern in HELD_OUT:
         plan[pattern] = {f"{pattern}.{name.removeprefix('mask_')}": n for name, n in per_pattern.items()}
     splits: dict[str, list[Example]] = {name: [] for shares in plan.values() for name in shares}
     splits |= {name: [] for name in scrubbing}
     for turn, shares in enumerate(plan.values()):
+        # The kinds take turns, so their parts of a scrubbing split differ by one at most.
         shares |= {name: len(range(turn, size, len(plan))) for name, size in scrubbing.items()}
     plan |= {"hint_iobj": {"train": hints - hints // 2}, "hint_subj": {"train": hints // 2}}
 
     sampler = Sampler(build_grammar(choose_lexicon(lexicon_size)))
     for kind, shares in plan.items():
-        # Frequent sentences are drawn early, so filling the splits in turn would leave the last with rare
-        # ones only. Each sentence goes to a random place instead.
-        random = Random(f"{seed} {kind}")
-        places = [name for name, size in shares.items() for _ in range(size)]
+        places: list[str | None] = [name for name, size in shares.items() for _ in range(size)]
         if not places:
             continue
-        random.shuffle(places)
-        trees = _distinct_trees(sampler, kind, len(places), random, lexicon_size or LARGEST)
-        for name in progress(places, f"Generating {kind} sentences"):
-            splits[name].append(to_example(next(trees), labelled=name in LABELLED))
+        # Frequent sentences are drawn early, so filling the splits in turn would leave the last with rare
+        # ones only. Each sentence of the pool goes to a random place instead, or is not needed.
+        pool = _pool_size(kind, shares) if stable_splits else len(places)
+        dealt = (places + [None] * pool)[:pool]
+        random = Random(f"{seed} {kind}")
+        random.shuffle(dealt)
+        dealt += places[pool:]  # scrubbing sentences that the pool has no room for
+        trees = _distinct_trees(sampler, kind, len(dealt), random, lexicon_size or LARGEST)
+        for place in progress(dealt, f"Generating {kind} sentences"):
+            tree = next(trees)
+            if place is not None:
+                splits[place].append(to_example(tree, labelled=place in LABELLED))
     for name, examples in splits.items():
         Random(f"{seed} {name} order").shuffle(examples)  # so that any prefix is a fair sample
     return Corpus(splits, tuple(HELD_OUT), TASKS)
+
+
+def _pool_size(kind: str, shares: Mapping[str, int]) -> int:
+    """How many sentences of a kind are shuffled together: a multiple of its first split's size.
+
+    A shuffle depends on nothing but the number of things shuffled, so later splits move no earlier one. Only
+    evaluated splits that do not fit enlarge the pool, since they must follow the first one's distribution.
+    """
+    sizes = [size for name, size in shares.items() if name not in LABELLED]
+    multiple = PATTERN_POOL if kind in HELD_OUT else TRAINING_POOL if kind == "train" else 1
+    return max(math.ceil(multiple * sizes[0]), sum(sizes))
 
 
 def _distinct_trees(sampler: Sampler, kind: str, count: int, random: Random, words: int) -> Iterator[Tree]:

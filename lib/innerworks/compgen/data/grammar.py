@@ -224,6 +224,7 @@ class Sampler:
         by_symbol: dict[str, list[ProbabilisticProduction]] = {}
         for production in grammar.productions():
             by_symbol.setdefault(str(production.lhs()), []).append(production)
+        # Per symbol: the cumulative probabilities that a uniform draw is placed among, and the right sides.
         self._choices = {
             symbol: (
                 list(accumulate(p.prob() for p in productions[:-1])),

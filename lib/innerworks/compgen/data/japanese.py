@@ -6,7 +6,7 @@ from functools import cache
 from typing import Literal
 
 from innerworks.compgen.corpus import Tokens
-from innerworks.compgen.data.analysis import Clause, Noun
+from innerworks.compgen.data.clauses import Clause, Noun
 from innerworks.compgen.data.lexicon import JAPANESE_NOUNS
 
 Form = Literal["plain", "past", "passive"]
@@ -44,6 +44,7 @@ def conjugate(entry: str, form: Form) -> Tokens:
 
 
 def translate(clause: Clause) -> Tokens:
+    """The sentence whose main clause this is."""
     return (*_clause(clause), "。")
 
 

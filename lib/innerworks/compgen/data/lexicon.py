@@ -16,6 +16,8 @@ LARGEST = sum(map(len, CLASSES.values()))
 
 @dataclass(frozen=True)
 class Verb:
+    """A verb's English forms and its translations."""
+
     base: str
     past: str
     participle: str
@@ -65,6 +67,7 @@ def choose_lexicon(size: int | None = None) -> Lexicon:
     size = LARGEST if size is None else size
     if not SMALLEST <= size <= LARGEST:
         raise InputError(f"The lexicon size must be from {SMALLEST} to {LARGEST} words, not {size}.")
+    # Rank all words by how far down their class they stand. Each class's first two are at 0 or below.
     places = sorted(
         ((rank + 1 - FEWEST_PER_CLASS) / (len(entries) - FEWEST_PER_CLASS), name)
         for name, entries in CLASSES.items()

@@ -7,10 +7,11 @@ follow in the order of the words that they start with.
 from __future__ import annotations
 
 from innerworks.compgen.corpus import Tokens
-from innerworks.compgen.data.analysis import Clause, Noun
+from innerworks.compgen.data.clauses import Clause, Noun
 
 
 def logical_form(clause: Clause) -> Tokens:
+    """The form of the sentence whose main clause this is."""
     form = _Form()
     form.add_clause(clause)
     definite = "".join(f"* {word} {index} ; " for index, word in sorted(form.definite))

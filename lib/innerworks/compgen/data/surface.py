@@ -38,6 +38,7 @@ FEATURES = {
 
 
 def shape(words: Sequence[str]) -> str:
+    """A sentence as letters: `The girl in the room slept .` is `npnv.`."""
     letters = []
     remaining = iter(words)
     for word in remaining:
@@ -49,6 +50,7 @@ def shape(words: Sequence[str]) -> str:
 
 
 def pp_depth(sentence_shape: str) -> int:
+    """The longest chain of PPs in a shape."""
     return max((len(chain) // 2 for chain in re.findall("(?:pn)+", sentence_shape)), default=0)
 
 

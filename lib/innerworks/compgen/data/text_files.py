@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import codecs
 import re
 import unicodedata
 from collections.abc import Iterable, Mapping, Sequence
@@ -11,6 +10,7 @@ from pathlib import Path
 from innerworks.compgen.corpus import Example, Tokens
 from innerworks.compgen.data import surface
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.text import decode
 
 LARGEST_FILE = 500 * 2**20
 LONGEST_LINE = 1024
@@ -56,6 +56,7 @@ def read_tsv(path: Path, notes: list[str]) -> list[tuple[Example, str]]:
         rows[number] = [*cells, ""]
     complete = _complete(((number, cells[:2]) for number, cells in rows.items()), [path, path], notes)
     sentences, forms = ({row[column] for _, row in complete} for column in (0, 1))
+    # Categories repeat, so a column of them has far fewer distinct values than the forms beside it.
     if 2 * len(sentences) < len(forms) or all("".join(words).isdigit() for words in sentences):
         raise InputError(f"{path}: the first column holds categories or row numbers. Expected {COLUMNS}.")
     return [(_example(words, {"sp": form}), rows[number][2]) for number, (words, form) in complete]
@@ -93,20 +94,13 @@ def _lines(path: Path) -> list[str]:
         if path.stat().st_size > LARGEST_FILE:
             raise InputError(f"{path} is larger than the limit of {LARGEST_FILE >> 20} MB.")
         data = path.read_bytes()
-        utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if utf16 else "utf-8-sig")
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except UnicodeDecodeError as error:
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{path}, line {line}: this is not UTF-8 text. Save the file as UTF-8.") from error
-    if "\0" in text:
-        raise InputError(f"{path} is not UTF-8 text: it has zero bytes. Save the file as UTF-8.")
-    text = unicodedata.normalize("NFC", text).removesuffix("\x1a").rstrip()
+    text = unicodedata.normalize("NFC", decode(data, path)).rstrip()
     if not text:
         raise InputError(f"{path} is empty.")
     # Not str.splitlines: it also breaks at characters such as U+2028, which would shift one file of a pair.
-    return [line.rstrip() for line in re.split(r"\r*\n|\r", text)]
+    return [line.rstrip() for line in text.split("\n")]
 
 
 def _unquoted(cell: str) -> str:

@@ -23,6 +23,8 @@ class RunParams(Section):
 
 
 class Params(Section):
+    """The whole file."""
+
     model: Annotated[str, Field(min_length=1)]
     models: dict[str, ModelPreset]
     circuits: CircuitsParams
@@ -54,6 +56,7 @@ def _describe(problem: ErrorDetails) -> str:
 
 
 def parse_params(values: dict[str, Any]) -> Params:
+    """Check the values, and name every key that is unknown, missing or out of range."""
     try:
         return Params.model_validate(values)
     except ValidationError as error:
@@ -62,4 +65,5 @@ def parse_params(values: dict[str, Any]) -> Params:
 
 
 def load_params(path: str | Path = "params.yaml") -> Params:
+    """Read and check a params file."""
     return parse_params(read_yaml(path))

@@ -25,11 +25,15 @@ PairCount = Annotated[int, Field(ge=2)]
 
 
 class ModelPreset(Section):
+    """A model's hub id or folder, and optionally the revision to use."""
+
     id: Text
     revision: Text | None = None
 
 
 class OwnTask(Section):
+    """A user's pair file and its group. The other keys are the options of `read_pairs`."""
+
     file: Text
     group: Text
     columns: dict[str, str] | None = None
@@ -40,6 +44,8 @@ class OwnTask(Section):
 
 
 class PairParams(Section):
+    """How the built-in tasks' pairs are drawn."""
+
     find: PairCount
     evaluate: PairCount
     examples: Annotated[int, Field(ge=0, le=16)]
@@ -47,6 +53,8 @@ class PairParams(Section):
 
 
 class ControlParams(Section):
+    """Which controls run, and how large they are."""
+
     random_circuits: Count
     core: Annotated[float, Field(gt=0, le=1)]
     sizes: bool
@@ -56,6 +64,8 @@ class ControlParams(Section):
 
 
 class StatisticsParams(Section):
+    """How the measurements are compared. Changing these runs no model."""
+
     groups: Annotated[list[Text], Field(min_length=2, max_length=2)]
     normalise: Literal["row", "column", "none"]
     bootstrap: Positive
@@ -69,6 +79,8 @@ class StatisticsParams(Section):
 
 
 class CircuitsParams(Section):
+    """The section `circuits`; docs/circuits.md explains each key."""
+
     tasks: list[TaskName]
     own_tasks: dict[OwnName, OwnTask]
     seed: Count
@@ -82,6 +94,7 @@ class CircuitsParams(Section):
 
     @property
     def all_tasks(self) -> list[str]:
+        """The built-in tasks, then the user's."""
         return [*self.tasks, *self.own_tasks]
 
     @model_validator(mode="after")

@@ -15,6 +15,8 @@ BelowOne = Annotated[float, Field(ge=0, lt=1)]
 
 
 class SplitSizes(Section):
+    """Sentences in each split. `mask`, `mask_validation` and `gen` are per pattern."""
+
     train: Positive
     validation: Positive
     test: Positive
@@ -26,15 +28,21 @@ class SplitSizes(Section):
 
 
 class CorpusParams(Section):
+    """Where the sentences come from."""
+
     source: Annotated[str, Field(min_length=1)]
     seed: Count
     lexicon_size: Positive | None
     hints: Count
     sizes: SplitSizes
     train_from: Literal["train", "dev", "pooled"]
+    stable_splits: bool = False
+    """False for a params.yaml without the key, which so keeps the sentences that it always gave."""
 
 
 class ArchitectureParams(Section):
+    """The Transformer's sizes."""
+
     layers: Positive
     heads: Positive
     width: Positive
@@ -49,6 +57,8 @@ class ArchitectureParams(Section):
 
 
 class ScheduleParams(Section):
+    """How weights, or gates, are trained."""
+
     epochs: Rate
     batch_size: Positive
     learning_rate: Rate
@@ -62,22 +72,30 @@ class ScheduleParams(Section):
 
 
 class MaskParams(ScheduleParams):
+    """A schedule, with the gates' penalty and their start."""
+
     penalty: Amount
     initial_theta: float
 
 
 class ScrubParams(Section):
+    """How concepts are erased and scored."""
+
     svd_tol: Rate
     sentences: Positive | None
 
 
 class MaskControls(Section):
+    """Switches, each the kind of a further mask."""
+
     random_layers: bool
     wrong_rule: bool
     mixed: bool
 
 
 class ScrubControls(Section):
+    """Switches for what is measured beside each erasure."""
+
     random_erasure: bool
     probe: bool
     default_svd_tol: bool
@@ -85,11 +103,15 @@ class ScrubControls(Section):
 
 
 class Controls(Section):
+    """Both sets of switches, apart because different stages read them."""
+
     masks: MaskControls
     scrub: ScrubControls
 
 
 class CompgenParams(Section):
+    """The section `compgen`; docs/compgen.md explains each key."""
+
     tasks: Annotated[list[Literal["mt", "sp"]], Field(min_length=1)]
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)]
     corpus: CorpusParams

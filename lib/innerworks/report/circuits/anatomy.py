@@ -36,6 +36,7 @@ def _edge_graph(ax: Any, edges: pd.DataFrame) -> None:
     places: dict[str, tuple[float, int]] = {}
     for row, depth in enumerate(sorted(set(depths.values()))):
         nodes = sorted(node for node in depths if depths[node] == depth)
+        # Steps of 0.382, from the golden ratio, keep the rows' nodes from lining up.
         phase = 0.5 if depth == -0.5 or nodes == ["logits"] else (row * 0.382) % 0.8 + 0.1
         places |= {node: ((number + phase) / len(nodes), row) for number, node in enumerate(nodes)}
     strongest = max(edges.score.abs().max(), np.finfo(float).tiny)
@@ -48,6 +49,7 @@ def _edge_graph(ax: Any, edges: pd.DataFrame) -> None:
             if edge.score >= 0
             else {"color": COLOURS[5], "linestyle": "--"}
         )
+        # A parabola, bent another way for q, k and v so that edges between two nodes stay apart.
         t = np.linspace(0, 1, 21)
         x, y = x0 + t * (x1 - x0) + 2 * bend * t * (1 - t), y0 + t * (y1 - y0)
         ax.plot(x, y, linewidth=0.5 + 3.5 * abs(edge.score) / strongest, alpha=0.75, **style)
@@ -62,6 +64,7 @@ def _edge_graph(ax: Any, edges: pd.DataFrame) -> None:
 
 
 def circuit(results: Results, task: str) -> Figure:
+    """One task's circuit: its edges counted by node, and the strongest ones as a graph."""
     nodes, edges = results["edges_by_node"], results["strongest_edges"]
     fig, (left, right) = figure(10, 6.5, 1, 2, width_ratios=[2, 3])
     image = _node_map(left, nodes[nodes.task == task], nodes.edges.max())
@@ -72,6 +75,7 @@ def circuit(results: Results, task: str) -> Figure:
 
 
 def shared(results: Results) -> Figure:
+    """The edges of only one circuit, of both, and of only the other, counted by node."""
     table = results["shared_edges"]
     titles = {part: f"Only {results.label(table[part].iloc[0])}" for part in ("first", "second")}
     fig, axes = figure(10, 4.6, 1, 3, sharey=True)

@@ -16,6 +16,7 @@ _PLAIN = FuncFormatter(lambda value, _: f"{value:g}")
 
 
 def task_panels(results: Results, height: float, **options: Any) -> tuple[Figure, Iterator[tuple[str, Any]]]:
+    """A figure with a titled panel for each task, five to a row."""
     columns = min(5, len(results.tasks))
     rows = math.ceil(len(results.tasks) / columns)
     fig, axes = figure(max(7, 1 + 2 * columns), 0.9 + height * rows, rows, columns, squeeze=False, **options)
@@ -27,6 +28,7 @@ def task_panels(results: Results, height: float, **options: Any) -> tuple[Figure
 
 
 def baselines(results: Results) -> Figure:
+    """Each task's faithfulness and IoU between their floors and ceilings."""
     table, overlaps = results["baselines"], results["iou"]
     places = np.arange(len(table))
     fig, (left, right) = figure(9.5, 2.2 + 0.32 * len(table), 1, 2, sharey=True)
@@ -57,6 +59,7 @@ def baselines(results: Results) -> Figure:
 
 
 def iou_by_size(results: Results) -> Figure:
+    """Mean IoU within and between the groups, over the circuits' size."""
     table = results["iou_by_size"]
     fig, ax = figure(7, 4.2)
     lines = {
@@ -75,6 +78,7 @@ def iou_by_size(results: Results) -> Figure:
 
 
 def faithfulness_by_size(results: Results) -> Figure:
+    """Each task's faithfulness over its circuit's size, for both rankings."""
     table, areas = results["faithfulness_by_size"], results["areas"].set_index("task")
     fig, panels = task_panels(results, 2.6, sharex=True)
     for task, ax in panels:
@@ -93,6 +97,7 @@ def faithfulness_by_size(results: Results) -> Figure:
 
 
 def scorers(results: Results) -> Figure:
+    """Each scorer's estimates against the exact effects."""
     edges, correlations = results["exact_edges"], results["scorers"].set_index(["task", "scorer"])
     solved = edges.task.map(results.competence.solved)
     fig, axes = figure(8.5, 4.8, 1, 2, sharex=True, sharey=True)

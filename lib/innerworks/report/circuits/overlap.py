@@ -12,6 +12,7 @@ _VARIANTS = {"eap-ig": "EAP-IG", "eap": "plain EAP", "mean_ablation": "mean abla
 
 
 def competence(results: Results) -> Figure:
+    """Each task's accuracy and its gap between clean and corrupted prompts."""
     table = results["competence"]
     fig, axes = figure(8, 1.5 + 0.28 * len(table), 1, 2, sharey=True)
     panels = (
@@ -30,6 +31,7 @@ def competence(results: Results) -> Figure:
 
 
 def heat_map(results: Results, name: str, title: str) -> Figure:
+    """The table `name`, a matrix of IoU or of faithfulness."""
     table, tasks = results[name], results.tasks
     is_iou = "iou" in table
     values = table["iou" if is_iou else "normalised"].to_numpy(float).reshape(len(tasks), -1)
@@ -61,6 +63,7 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
 
 
 def dendrogram(results: Results) -> Figure:
+    """The tasks, clustered by their rows of the faithfulness matrix."""
     merges = results["clusters"]
     fig, ax = figure(7, 1.5 + 0.3 * len(results.tasks))
     if merges.empty:
@@ -71,6 +74,7 @@ def dendrogram(results: Results) -> Figure:
         for places, distances in zip(tree["icoord"], tree["dcoord"], strict=True):
             ax.plot(distances, places, color=COLOURS[0])
         leaves = [results.tasks[leaf] for leaf in tree["leaves"]]
+        # scipy puts leaf i at 5 + 10 i.
         results.label_axis(ax.yaxis, leaves, 5 + 10 * np.arange(len(leaves)))
         ax.set(xlabel="Ward distance between rows of the faithfulness matrix", xlim=(0, None))
     results.sign(fig, "Circuits, clustered by what they can do")
@@ -82,6 +86,7 @@ def _p(value: float) -> str:
 
 
 def tests(results: Results) -> Figure:
+    """Each test's two means, with its p values."""
     table = results["tests"]
     panels = {"faithfulness": "Faithfulness", "iou": "IoU"}
     parts = [table[table.measure == measure] for measure in panels]

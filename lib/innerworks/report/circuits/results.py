@@ -22,6 +22,7 @@ class Results:
         self.used: set[str] = set()
 
     def path(self, name: str) -> Path:
+        """The file of a table, which may not exist."""
         return self.folder / f"{name}.csv"
 
     def __getitem__(self, name: str) -> pd.DataFrame:
@@ -30,16 +31,20 @@ class Results:
 
     @cached_property
     def competence(self) -> pd.DataFrame:
+        """The table of that name, indexed by task."""
         return self["competence"].set_index("task")
 
     @property
     def tasks(self) -> list[str]:
+        """In the order of every table."""
         return list(self.competence.index)
 
     def label(self, task: str) -> str:
+        """A task's name in figures, with a dagger if it is not solved."""
         return task.replace("_", " ") + ("" if self.competence.solved[task] else " †")
 
     def in_first_group(self, task: str) -> bool:
+        """Whether a task is in the first compared group, which figures set in bold."""
         return self.competence.group[task] == self._first_group
 
     @cached_property
@@ -47,6 +52,7 @@ class Results:
         return read_table(self.path("tests"), text=_TEXT)["first"].iloc[0]
 
     def label_axis(self, axis: Any, tasks: list[str], places: Any = None, **style: Any) -> None:
+        """Name the tasks along an axis."""
         axis.set_ticks(
             range(len(tasks)) if places is None else places, [self.label(t) for t in tasks], **style
         )
@@ -54,6 +60,7 @@ class Results:
             text.set_fontweight("bold" if self.in_first_group(task) else "normal")
 
     def label_panel(self, ax: Any, task: str) -> None:
+        """Title a panel with its task."""
         ax.set_title(
             self.label(task), fontsize=9, fontweight="bold" if self.in_first_group(task) else "normal"
         )
@@ -72,4 +79,5 @@ class Results:
 
 
 def error_bars(table: pd.DataFrame, value: str, low: str, high: str) -> np.ndarray:
+    """[2, rows]: an interval as Matplotlib wants it, in distances below and above the value."""
     return np.array([table[value] - table[low], table[high] - table[value]]).clip(0)

@@ -33,9 +33,11 @@ class Chart:
     """The largest possible value, or None for a logarithmic axis."""
 
     def bars(self, frame: pd.DataFrame) -> Figure:
+        """Grouped bars, for an x of names."""
         return self._grid(frame, self._bars)
 
     def lines(self, frame: pd.DataFrame) -> Figure:
+        """Lines with bands, for an x of numbers."""
         return self._grid(frame, self._lines)
 
     def _grid(self, frame: pd.DataFrame, draw: Callable[[Axes, pd.DataFrame, list[Any]], None]) -> Figure:

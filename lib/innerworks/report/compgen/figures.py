@@ -33,6 +33,7 @@ class Drawing:
 
 
 def drawings(results: Results) -> Iterator[Drawing]:
+    """Every figure, in the order of the page."""
     for pattern in results["accuracy"]["pattern"].dropna().unique():
         yield from _paper(results, pattern)
     yield from _breakdowns(results["breakdown"])

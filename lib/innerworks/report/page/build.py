@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from innerworks.pipeline.files import VERSION_KEY, content_hash, read_table, reading, write_text
+from innerworks.pipeline.files import content_hash, read_json, read_table, reading, write_text
 from innerworks.report.contents import Item, read_contents
 from innerworks.report.provenance import STUDIES, Entry, flatten, recorded_data, recorded_params, upstream
 
@@ -47,10 +47,12 @@ def write_page(
             shown = f"{item.path}.svg" if item.kind == "figure" else item.path
             behind = upstream(stages or {}, [shown, *item.sources])
             record = {
-                "Model": _facts(root / "metrics" / study / "model.json"),
+                "Model": _facts(root / "metrics" / study / "model.json", "model-source"),
                 "Params": recorded_params(behind) | flatten(params or {}),
                 "Data": recorded_data(behind) | dict(data or {}),
-                "Libraries and hardware": _facts(root / "metrics" / study / "environment.json"),
+                "Libraries and hardware": _facts(
+                    root / "metrics" / study / "environment.json", "environment"
+                ),
             }
             if record not in records:
                 records.append(record)
@@ -72,12 +74,8 @@ def write_page(
     return path
 
 
-def _facts(path: Path) -> dict[str, Any]:
-    if not path.exists():
-        return {}
-    with reading(path, "JSON"):
-        facts = flatten(json.loads(path.read_text(encoding="utf-8")))
-    return {key: value for key, value in facts.items() if key not in ("format", VERSION_KEY)}
+def _facts(path: Path, kind: str) -> dict[str, Any]:
+    return flatten(read_json(path, kind)) if path.exists() else {}
 
 
 def _block(root: Path, item: Item) -> dict[str, Any]:

@@ -1,0 +1,24 @@
+from .engine.attribution import attribute
+from .engine.loading import load_model
+from .engine.model import Model
+from .engine.pairs import Pair
+from .engine.patching import Faithfulness, cross_faithfulness, faithfulness
+from .engine.scores import Circuit, Scores, iou
+from .interchange import read_eap_graph, write_eap_graph
+from .pairfiles import read_pairs
+
+__all__ = [
+    "Circuit",
+    "Faithfulness",
+    "Model",
+    "Pair",
+    "Scores",
+    "attribute",
+    "cross_faithfulness",
+    "faithfulness",
+    "iou",
+    "load_model",
+    "read_eap_graph",
+    "read_pairs",
+    "write_eap_graph",
+]

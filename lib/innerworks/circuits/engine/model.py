@@ -1,0 +1,53 @@
+"""A language model as the engine sees it."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, AlignedPair, Pair, align
+from innerworks.circuits.engine.weights import Layer, Linear, Norm
+
+
+@dataclass(frozen=True, repr=False)
+class Model:
+    """A causal language model. Weight products run in `dtype`; everything between them is float32."""
+
+    name: str
+    hf: Any
+    tokenizer: Any
+    dtype: torch.dtype
+    heads: int
+    kv_heads: int
+    head_size: int
+    embedding: Tensor
+    layers: Sequence[Layer]
+    final_norm: Norm
+    unembedding: Linear
+    positions: Tensor | None = None
+    """Learned position embeddings."""
+    rotary: Any = None
+    max_tokens: int = MAX_PROMPT_TOKENS
+
+    def __repr__(self) -> str:
+        return f"Model({self.name!r}, {self.graph.edges} edges, {self.dtype}, {self.device})"
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.embedding.device
+
+    @cached_property
+    def graph(self) -> Graph:
+        """Its nodes and edges."""
+        return Graph(len(self.layers), self.heads, self.embedding.shape[1])
+
+    def align(self, pairs: Sequence[Pair | AlignedPair]) -> list[AlignedPair]:
+        """The pairs as this model's tokens. Pairs that are tokens already pass unchanged."""
+        if pairs and all(isinstance(pair, AlignedPair) for pair in pairs):
+            return list(pairs)  # type: ignore[arg-type]
+        return align(pairs, self.tokenizer, self.max_tokens)  # type: ignore[arg-type]

@@ -1,0 +1,91 @@
+"""Work through a task's batches: resumably, shared among the workers, and in halves if memory runs out."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import TypeVar
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from innerworks.circuits import messages
+from innerworks.circuits.engine.batch import Batch, Batcher
+from innerworks.pipeline import workers
+from innerworks.pipeline.progress import progress
+from innerworks.pipeline.resume import Checkpoint
+
+T = TypeVar("T")
+
+Measure = Callable[[Batch, Sequence[int]], Iterator[Tensor]]
+"""Yields, for each of the rows that it is asked for, the metric of every pair in the batch."""
+
+
+def own_part(checkpoint: Checkpoint | None) -> Checkpoint:
+    """This worker's part of a checkpoint, since each has other pairs."""
+    return (checkpoint or Checkpoint()).child(f"worker-{workers.rank()}")
+
+
+def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:
+    """Yield `work(batch)`, or, if that runs out of memory, the results of its halves."""
+    try:
+        result = work(batch)
+    except RuntimeError as error:
+        if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+            raise
+    else:
+        yield result
+        return
+    # Outside the handler, whose traceback would keep the failed batch's tensors alive.
+    if len(batch) == 1:
+        raise messages.out_of_memory()
+    messages.log_halving(len(batch))
+    torch.cuda.empty_cache()
+    for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
+        yield from halving(work, half)
+
+
+def sum_batches(
+    work: Callable[[list[int]], Tensor],
+    batches: Sequence[list[int]],
+    shape: tuple[int, ...],
+    checkpoint: Checkpoint,
+    label: str,
+) -> Tensor:
+    """The sum of `work` over every worker's batches, on the CPU."""
+    state, meta = checkpoint.load() or ({}, {})
+    done = meta["done"] if meta.get("batches") == batches else 0  # a sum over other batches is of no use
+    sums = state["sums"] if done else torch.zeros(shape)
+    for number in progress(range(done, len(batches)), label, total=len(batches), initial=done):
+        sums = sum(map(Tensor.cpu, halving(work, batches[number])), start=sums)
+        if checkpoint.due() or number + 1 == len(batches):
+            checkpoint.save({"sums": sums}, {"done": number + 1, "batches": batches})
+    return workers.sum_across(sums)
+
+
+@torch.no_grad()
+def measure_rows(
+    batcher: Batcher, batches: Sequence[list[int]], rows: int, measure: Measure, checkpoint: Checkpoint
+) -> NDArray[np.float32]:
+    """[rows, pairs] from all workers. Work is kept row by row, so little is lost even with many circuits."""
+    shape = (rows, len(batcher.pairs))
+    fresh = {"values": torch.zeros(shape), "done": torch.zeros(shape, dtype=torch.bool)}
+    state, _ = checkpoint.load() or (fresh, {})
+
+    def fill(indices: list[int]) -> None:
+        missing = [row for row in range(rows) if not state["done"][row, indices].all()]
+        if not missing:
+            return
+        results = zip(missing, measure(batcher(indices), missing), strict=True)
+        for row, values in progress(results, messages.patching(len(indices)), total=len(missing)):
+            state["values"][row, indices], state["done"][row, indices] = values.cpu(), True
+            if checkpoint.due():
+                checkpoint.save(state)
+
+    for batch in progress(batches, messages.BATCHES) if len(batches) > 1 else batches:
+        list(halving(fill, batch))
+    checkpoint.save(state)
+    # Each worker has filled in its own pairs, and holds zeros for the rest.
+    values = workers.sum_across(state["values"])
+    if not values.isfinite().all():
+        raise messages.not_finite(batcher.model.name, "logits")
+    return values.numpy()

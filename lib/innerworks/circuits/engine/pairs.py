@@ -1,0 +1,167 @@
+"""Minimal pairs as text, and their alignment to a tokenizer."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cache, cached_property
+from typing import Any
+
+from innerworks.circuits import messages
+from innerworks.pipeline.errors import InputError
+
+Answer = tuple[str | int, ...]
+"""One answer or a set of them. Integers are token ids."""
+
+MAX_PROMPT_TOKENS = 4096
+_MAX_PROMPT_CHARACTERS = 32 * MAX_PROMPT_TOKENS  # checked first, as tokenizing a huge prompt is slow
+
+# No space goes after a prompt that ends like the first, or before an answer that starts like the second.
+_OPEN_ENDED = re.compile(r"""([\s(\[{\-/$“‘]|(^|\s)["'])$""")
+_ATTACHED = re.compile(r"""[\s.,;:!?%)\]}'’”]""")
+
+
+@dataclass(frozen=True, init=False)
+class Pair:
+    """Two prompts of equal token length. `correct` follows the clean one, `incorrect` the corrupted one."""
+
+    clean: str
+    corrupted: str
+    correct: Answer
+    incorrect: Answer
+    origin: str = field(compare=False)
+    """Where the pair came from, for messages."""
+    tokenizer: str | None
+    """The hub id or folder of the tokenizer that made any token ids."""
+    verbatim: bool
+    """Whether to take answers exactly as written, without restoring a leading space."""
+
+    def __init__(
+        self,
+        clean: str,
+        corrupted: str,
+        correct: str | int | Sequence[str | int],
+        incorrect: str | int | Sequence[str | int],
+        origin: str = "",
+        tokenizer: str | None = None,
+        verbatim: bool = False,
+    ) -> None:
+        answers = [(a,) if isinstance(a, str | int) else tuple(a) for a in (correct, incorrect)]
+        values = (clean, corrupted, *answers, origin, tokenizer, verbatim)
+        for name, value in zip(self.__dataclass_fields__, values, strict=True):
+            object.__setattr__(self, name, value)  # the one way to fill in a frozen dataclass
+
+
+@dataclass(frozen=True)
+class AlignedPair:
+    """A pair as token ids. The metric is read at the last position."""
+
+    clean: tuple[int, ...]
+    corrupted: tuple[int, ...]
+    correct: tuple[int, ...]
+    incorrect: tuple[int, ...]
+
+    @cached_property
+    def start(self) -> int:
+        """The first position at which the prompts differ."""
+        return common_length([self.clean, self.corrupted])
+
+
+def common_length(sequences: Sequence[Sequence[int]]) -> int:
+    """The length of the longest prefix that all sequences share."""
+    # What the first and the last in sorted order share, all between them share too.
+    first, last = min(map(tuple, sequences)), max(map(tuple, sequences))
+    return next((i for i, (a, b) in enumerate(zip(first, last, strict=False)) if a != b), len(first))
+
+
+def _encode(tokenizer: Any, text: str) -> list[int]:
+    return tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+
+
+@cache
+def _vocabulary(name: str) -> dict[int, str]:
+    from transformers import AutoTokenizer
+
+    try:
+        tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
+    except (OSError, ValueError) as error:
+        raise messages.no_such_tokenizer(name, error) from error
+    return {token_id: token for token, token_id in tokenizer.get_vocab().items()}
+
+
+def _checked_id(pair: Pair, token_id: int, tokenizer: Any) -> int:
+    """An id says nothing of its tokenizer, and any small number is some token. So the maker must be named."""
+    if not 0 <= token_id < len(tokenizer):
+        raise messages.id_out_of_range(token_id, tokenizer)
+    if pair.tokenizer is None:
+        raise messages.id_without_tokenizer(token_id, tokenizer)
+    if pair.tokenizer != tokenizer.name_or_path:
+        ours, theirs = tokenizer.convert_ids_to_tokens(token_id), _vocabulary(pair.tokenizer).get(token_id)
+        if theirs != ours:
+            raise messages.id_of_another_token(token_id, pair.tokenizer, theirs, ours)
+    return token_id
+
+
+def _answer_tokens(pair: Pair, answer: str | int, prompt: list[int], tokenizer: Any) -> list[int]:
+    if not isinstance(answer, str):
+        return [_checked_id(pair, answer, tokenizer)]
+    if not answer:
+        raise messages.empty_answer()
+    if not (pair.verbatim or _OPEN_ENDED.search(pair.clean) or _ATTACHED.match(answer)):
+        answer = f" {answer}"
+    # In context, since SentencePiece tokenizers put a space before a text that stands alone.
+    together = _encode(tokenizer, pair.clean + answer)
+    if together[: len(prompt)] == prompt and len(together) > len(prompt):
+        return together[len(prompt) :]
+    if pair.clean.endswith(" ") and not pair.verbatim:
+        raise messages.trailing_space(tokenizer, together)
+    return _encode(tokenizer, answer)
+
+
+def align_pair(pair: Pair, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> AlignedPair:
+    """Tokenize a pair. Tokens that all answers start with join the prompts, and the next ones are scored."""
+    if max(len(pair.clean), len(pair.corrupted)) > _MAX_PROMPT_CHARACTERS:
+        raise messages.too_long(max_tokens)
+    clean, corrupted = _encode(tokenizer, pair.clean), _encode(tokenizer, pair.corrupted)
+    if len(clean) != len(corrupted):
+        raise messages.unequal_prompts(tokenizer, clean, corrupted)
+    if clean == corrupted:
+        raise messages.same_prompts(tokenizer, clean)
+    if not pair.correct or not pair.incorrect:
+        raise messages.empty_set()
+
+    sides = [
+        [_answer_tokens(pair, answer, clean, tokenizer) for answer in side]
+        for side in (pair.correct, pair.incorrect)
+    ]
+    answers = sides[0] + sides[1]
+    shared = common_length(answers)
+    if any(ids in sides[1] for ids in sides[0]):
+        raise messages.same_answers(tokenizer, sides)
+    # -1 stands for an answer that ends with the shared tokens, and so has none of its own to score.
+    correct, incorrect = ({ids[shared] if len(ids) > shared else -1 for ids in side} for side in sides)
+    if -1 in correct | incorrect or correct & incorrect:
+        raise messages.no_telling_token(tokenizer, sides)
+
+    bos = tokenizer.bos_token_id
+    first = [] if bos is None or clean[:1] == corrupted[:1] == [bos] else [bos]
+    prompts = [(*first, *ids, *answers[0][:shared]) for ids in (clean, corrupted)]
+    if len(prompts[0]) > max_tokens:
+        raise messages.too_long(max_tokens)
+    return AlignedPair(prompts[0], prompts[1], tuple(sorted(correct)), tuple(sorted(incorrect)))
+
+
+def align(pairs: Sequence[Pair], tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> list[AlignedPair]:
+    """Tokenize all pairs, or name the ones that cannot be used. None is ever dropped."""
+    if not pairs:
+        raise messages.no_pairs()
+    aligned, problems = [], []
+    for number, pair in enumerate(pairs, start=1):
+        try:
+            aligned.append(align_pair(pair, tokenizer, max_tokens))
+        except InputError as error:
+            problems.append((number, pair.origin, error))
+            if len(problems) == messages.PROBLEMS_SHOWN:
+                break
+    if problems:
+        raise messages.unusable_pairs(problems, len(pairs))
+    return aligned

@@ -1,0 +1,75 @@
+"""Pin the model that params name to a commit or a content hash, so that every stage uses the same one."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from innerworks.circuits import messages
+from innerworks.circuits.engine.loading import load_model, load_tokenizer
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.model_checks import fetching
+from innerworks.pipeline.files import content_hash, read_json, reading, value_hash, write_json
+
+_KIND = "model-source"
+_MODEL_FILES = (".json", ".safetensors", ".txt", ".model")
+
+
+def _folder_hash(folder: Path) -> str:
+    return value_hash(
+        {file.name: content_hash(file) for file in folder.iterdir() if file.suffix in _MODEL_FILES}
+    )
+
+
+def _commit(name: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    with fetching(name):  # the cache keeps a file in a folder named after its commit
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+
+
+@dataclass(frozen=True)
+class PinnedModel:
+    """Which weights a study uses, and in which number type."""
+
+    id: str
+    revision: str
+    """A hub commit, or `sha256:` and the hash of a folder's model files."""
+    dtype: str
+
+    @classmethod
+    def resolve(cls, name: str, revision: str | None, dtype: str, device: torch.device) -> "PinnedModel":
+        """Also loads the model once, so that access, memory and support are known before any other stage."""
+        folder = Path(name).expanduser()
+        source = cls(
+            name, f"sha256:{_folder_hash(folder)}" if folder.is_dir() else _commit(name, revision), dtype
+        )
+        return replace(source, dtype=str(source.load(device).dtype).removeprefix("torch."))
+
+    def _location(self) -> tuple[str, str | None]:
+        if not self.revision.startswith("sha256:"):
+            return self.id, self.revision
+        folder = Path(self.id).expanduser()
+        if not folder.is_dir() or self.revision != f"sha256:{_folder_hash(folder)}":
+            raise messages.folder_changed(self.id)
+        return str(folder), None
+
+    def load(self, device: torch.device) -> Model:
+        """Load exactly those weights. A folder that has changed since is refused."""
+        name, revision = self._location()
+        return load_model(name, device=device, dtype=self.dtype, revision=revision)
+
+    def tokenizer(self) -> Any:
+        """The model's tokenizer, without its weights."""
+        return load_tokenizer(*self._location())
+
+    def save(self, path: str | Path) -> None:
+        """Write a JSON file."""
+        write_json(path, _KIND, asdict(self))
+
+    @classmethod
+    def read(cls, path: str | Path) -> "PinnedModel":
+        """Read what `save` wrote."""
+        with reading(path, _KIND):
+            return cls(**read_json(path, _KIND))

@@ -1,0 +1,155 @@
+"""Edge scores, the circuits selected from them, and their overlap."""
+
+import math
+from dataclasses import asdict, dataclass, replace
+from fractions import Fraction
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+
+from innerworks.circuits import messages
+from innerworks.circuits.engine.graph import Graph, Indices
+from innerworks.pipeline.files import reading
+from innerworks.pipeline.tensors import load_tensors, save_tensors
+
+
+@dataclass(frozen=True, eq=False)
+class Circuit:
+    """A set of edges, as one flag per edge of the graph."""
+
+    graph: Graph
+    mask: NDArray[np.bool_]
+
+    @classmethod
+    def from_edges(cls, graph: Graph, edges: Indices) -> "Circuit":
+        """The circuit of the edges with these numbers."""
+        mask = np.zeros(graph.edges, dtype=bool)
+        mask[edges] = True
+        return cls(graph, mask)
+
+    def __len__(self) -> int:
+        return int(np.count_nonzero(self.mask))
+
+    def __eq__(self, other: object) -> bool:
+        return (
+            isinstance(other, Circuit) and self.graph == other.graph and np.array_equal(self.mask, other.mask)
+        )
+
+    def __repr__(self) -> str:
+        return f"Circuit({len(self)} of {self.graph.edges} edges)"
+
+    @property
+    def edges(self) -> Indices:
+        """The numbers of its edges, ascending."""
+        return np.flatnonzero(self.mask)
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for each of its edges, with the name under `edge`."""
+        return pd.DataFrame({"edge": self.graph.names(self.edges)})
+
+    def prune(self) -> "Circuit":
+        """Keep only edges on a path from `input` to `logits`. Under corrupted ablation no other matters."""
+        fed, read = self.graph.reach(self.mask)
+        sources, destinations = self.graph.ends(self.edges)
+        useful = fed[sources] & read[self.graph.node_of(destinations)]
+        return Circuit.from_edges(self.graph, self.edges[useful])
+
+    def save(self, path: str | Path) -> None:
+        """Write a safetensors file."""
+        save_tensors(path, "circuit", {"edges": torch.from_numpy(self.edges)}, {"graph": asdict(self.graph)})
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Circuit":
+        """Read what `save` wrote, in this release or an earlier one."""
+        tensors, meta = load_tensors(path, "circuit")
+        with reading(path, "circuit"):
+            return cls.from_edges(Graph(**meta["graph"]), tensors["edges"].numpy())
+
+
+def circuit_size(graph: Graph, share: float) -> int:
+    """floor(share x edges), with the share read as the decimal that was typed: 0.29 of 100 is 29."""
+    if not 0 <= share <= 1:
+        raise messages.bad_share(share)
+    return math.floor(Fraction(str(share)) * graph.edges)
+
+
+def top_mask(values: NDArray, size: int) -> NDArray[np.bool_]:
+    """Flag exactly `size` of the largest values, in linear time. Of equal ones the first win."""
+    if size == 0:
+        return np.zeros(len(values), dtype=bool)
+    threshold = np.partition(values, -size)[-size]
+    mask = values > threshold
+    mask[np.flatnonzero(values == threshold)[: size - np.count_nonzero(mask)]] = True
+    return mask
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Scores:
+    """A score per edge, kept as sums over folds of the pairs so that the pairs can be resampled."""
+
+    graph: Graph
+    sums: NDArray[np.float32]
+    """[folds, edges]. Pair i lies in fold i mod folds."""
+    counts: tuple[int, ...]
+    """Pairs per fold."""
+    metric: str | None = None
+    """The name of the metric. None where it is not known, as for scores from another tool."""
+    method: str | None = None
+    """The name of the scorer, likewise."""
+
+    def __repr__(self) -> str:
+        return f"Scores({self.graph.edges} edges, {sum(self.counts)} pairs)"
+
+    @property
+    def values(self) -> NDArray[np.float32]:
+        """Each edge's mean over the pairs."""
+        return self.sums.sum(axis=0) / np.float32(sum(self.counts))
+
+    def of_folds(self, folds: Indices) -> "Scores":
+        """The scores that these folds alone give. A fold may be named more than once."""
+        weights = np.bincount(folds, minlength=len(self.counts))
+        sums = weights.astype(np.float32) @ self.sums
+        return replace(self, sums=sums[None], counts=(int(weights @ self.counts),))
+
+    def top(self, share: float, *, absolute: bool = True) -> Circuit:
+        """The circuit of the highest-scoring edges, not pruned."""
+        ranked = np.abs(self.values) if absolute else self.values
+        return Circuit(self.graph, top_mask(ranked, circuit_size(self.graph, share)))
+
+    def to_frame(self) -> pd.DataFrame:
+        """A row for every edge of the graph: `edge` and `score`."""
+        return pd.DataFrame({"edge": self.graph.names(np.arange(self.graph.edges)), "score": self.values})
+
+    def save(self, path: str | Path) -> None:
+        """Write a safetensors file, with the folds kept apart."""
+        meta = {
+            "graph": asdict(self.graph),
+            "counts": self.counts,
+            "metric": self.metric,
+            "method": self.method,
+        }
+        save_tensors(path, "edge-scores", {"sums": torch.from_numpy(self.sums)}, meta)
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Scores":
+        """Read what `save` wrote, in this release or an earlier one."""
+        tensors, meta = load_tensors(path, "edge-scores")
+        with reading(path, "edge-scores"):
+            graph, counts = Graph(**meta["graph"]), tuple(meta["counts"])
+            return cls(graph, tensors["sums"].numpy(), counts, meta["metric"], meta["method"])
+
+
+def require_same_graph(first: Graph, second: Graph) -> None:
+    """Refuse to mix what was found in models of different shapes."""
+    if first != second:
+        raise messages.different_models(first, second)
+
+
+def iou(first: Circuit, second: Circuit) -> float:
+    """Equation 3: shared edges over edges in either circuit. Two empty circuits are equal, so give 1."""
+    require_same_graph(first.graph, second.graph)
+    union = np.count_nonzero(first.mask | second.mask)
+    return float(np.count_nonzero(first.mask & second.mask) / union) if union else 1.0

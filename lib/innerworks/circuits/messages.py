@@ -1,0 +1,210 @@
+"""What the engine and the study's runs of the model say to the user.
+
+The words are kept apart from that code, on which stages depend, so that rewording one reruns nothing.
+"""
+
+import logging
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from innerworks.pipeline.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+GIB = 2**30
+PROBLEMS_SHOWN = 10
+
+Ids = Sequence[int]
+
+# Progress.
+
+ATTRIBUTION = "attribution"
+MEANS = "mean outputs"
+BATCHES = "batches"
+MATRIX = "Faithfulness"
+MEAN_MATRIX = "Faithfulness, mean ablation"
+EAP_MATRIX = "Faithfulness, plain EAP"
+SIZES = "Circuit sizes"
+EXACT = "Exact patching"
+
+
+def patching(pairs: int) -> str:
+    """The label of one batch's progress bar."""
+    return f"patching {pairs} pairs"
+
+
+def log_task(label: str, task: str, number: int, total: int) -> None:
+    """Say which task is being measured."""
+    logger.info("%s: %s (%d of %d)", label, task, number, total)
+
+
+def log_disagreement(record: Mapping[str, Any]) -> None:
+    """Warn that the check of the engine failed."""
+    logger.warning("The engine and TransformerLens DISAGREE on this model: %s", record)
+
+
+# Arguments.
+
+
+def unknown(what: str, value: object, choices: Iterable[str]) -> InputError:
+    """For a name that is none of the choices."""
+    return InputError(f"The {what} is {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def too_few(**counts: int) -> InputError:
+    """For counts of which one is below 1."""
+    return InputError(
+        f"{' and '.join(counts)} must be at least 1, not {' and '.join(map(str, counts.values()))}."
+    )
+
+
+def bad_share(share: float) -> InputError:
+    """For a circuit's size."""
+    return InputError(f"A circuit's share of the edges lies between 0 and 1, not {share}.")
+
+
+def different_models(first: object, second: object) -> InputError:
+    """For scores or circuits of two graphs."""
+    return InputError(f"These come from different models: {first} and {second}.")
+
+
+def logits_of_sets() -> InputError:
+    """For the logit difference where a pair has more than two answers."""
+    return InputError("'logit_diff' compares two tokens, but a pair has a set of answers. Use 'prob_diff'.")
+
+
+# The model and its memory.
+
+ONE_PAIR = "one pair of this length"
+
+
+def folder_changed(folder: str) -> InputError:
+    """For a local model that is not the one that was pinned."""
+    return InputError(
+        f"The model folder {folder} has changed or moved since it was recorded. "
+        "Run `dvc repro -f resolve_model`, then `dvc repro`."
+    )
+
+
+def not_finite(model: str, what: str) -> InputError:
+    """For an overflow."""
+    return InputError(f"The model {model} gave {what} that are not finite. Try float32.")
+
+
+def no_room(model: str, what: str, needed: float, device: object, present: int) -> InputError:
+    """For work that the estimate puts beyond the device. Sizes are in bytes."""
+    return InputError(
+        f"The model {model} needs a device with {needed / GIB:.1f} GiB for {what}, and {device} has "
+        f"{present / GIB:.1f} GiB. Use bfloat16, shorter prompts, a smaller model or a larger device."
+    )
+
+
+def log_halving(pairs: int) -> None:
+    """Warn that a batch is split."""
+    logger.warning("Out of memory with %d pairs; trying half as many.", pairs)
+
+
+def out_of_memory() -> InputError:
+    """For a batch that cannot be split further."""
+    return InputError("Out of memory with a single pair. Free the device, or use bfloat16 or a larger one.")
+
+
+# Pairs. A message about one pair follows its place in the file, so it starts in lower case.
+
+
+def _tokens(tokenizer: Any, ids: Ids) -> str:
+    shown = [tokenizer.decode([token]) for token in ids[-40:]]
+    return f"{'... ' if len(ids) > len(shown) else ''}{shown}"
+
+
+def _answers(tokenizer: Any, sides: Sequence[Sequence[Ids]]) -> str:
+    return " against ".join(", ".join(_tokens(tokenizer, ids) for ids in side) for side in sides)
+
+
+def no_pairs() -> InputError:
+    """For an empty task."""
+    return InputError("There are no pairs.")
+
+
+def unusable_pairs(problems: Sequence[tuple[int, str, InputError]], total: int) -> InputError:
+    """For a task, from the number, origin and error of each pair that was refused."""
+    lines = [f"{origin or f'pair {number}'}: {error}" for number, origin, error in problems]
+    if len(problems) == PROBLEMS_SHOWN:
+        lines.append(f"(stopped after {problems[-1][0]} of {total} pairs)")
+    return InputError("Some pairs cannot be used with this model:\n  " + "\n  ".join(lines))
+
+
+def too_long(limit: int) -> InputError:
+    """For a prompt past the limit or the model's context."""
+    return InputError(f"a prompt is longer than the limit of {limit} tokens.")
+
+
+def unequal_prompts(tokenizer: Any, clean: Ids, corrupted: Ids) -> InputError:
+    """For prompts whose tokens do not line up."""
+    return InputError(
+        f"the clean prompt has {len(clean)} tokens, {_tokens(tokenizer, clean)}, and the corrupted one "
+        f"{len(corrupted)}, {_tokens(tokenizer, corrupted)}. They must be equally long."
+    )
+
+
+def same_prompts(tokenizer: Any, prompt: Ids) -> InputError:
+    """For a pair without a difference."""
+    return InputError(f"the clean and corrupted prompts are the same: {_tokens(tokenizer, prompt)}.")
+
+
+def trailing_space(tokenizer: Any, together: Ids) -> InputError:
+    """For a prompt whose last token changes once the answer follows it."""
+    return InputError(
+        f"the prompt ends in a space that the tokenizer joins to the answer: {_tokens(tokenizer, together)}. "
+        "Move the space to the answer."
+    )
+
+
+def empty_answer() -> InputError:
+    """For an answer without text."""
+    return InputError("an answer is empty.")
+
+
+def empty_set() -> InputError:
+    """For a side without answers."""
+    return InputError("a set of answers is empty.")
+
+
+def same_answers(tokenizer: Any, sides: Sequence[Sequence[Ids]]) -> InputError:
+    """For an answer on both sides."""
+    return InputError(f"the same answer is both correct and incorrect: {_answers(tokenizer, sides)}.")
+
+
+def no_telling_token(tokenizer: Any, sides: Sequence[Sequence[Ids]]) -> InputError:
+    """For answers of which one is the start of another."""
+    return InputError(f"no single next token tells the answers apart: {_answers(tokenizer, sides)}.")
+
+
+def no_such_tokenizer(name: str, error: Exception) -> InputError:
+    """For the tokenizer that a file's ids come from."""
+    return InputError(
+        f"the tokenizer {name!r} that made the ids cannot be loaded: {str(error).splitlines()[0]}"
+    )
+
+
+def id_out_of_range(token: int, tokenizer: Any) -> InputError:
+    """For an id that the model does not have."""
+    return InputError(
+        f"token id {token} is outside the model's vocabulary of {len(tokenizer)}, so it comes from "
+        "another tokenizer. Give the answers as text."
+    )
+
+
+def id_without_tokenizer(token: int, tokenizer: Any) -> InputError:
+    """For an id whose maker is not named."""
+    return InputError(
+        f"the answer is a token id, {token}, which this model reads as {_tokens(tokenizer, [token])}. "
+        "Name the tokenizer that made it with the option `tokenizer`, or give the answers as text."
+    )
+
+
+def id_of_another_token(token: int, maker: str, theirs: str | None, ours: str) -> InputError:
+    """For an id that its maker and the model read differently."""
+    return InputError(
+        f"token id {token} is {theirs!r} for {maker} but {ours!r} for this model. Give the answers as text."
+    )

@@ -1,0 +1,165 @@
+"""Every reason to refuse a model, each with its message.
+
+These checks change no number, so only the stage `resolve_model` depends on them.
+"""
+
+from collections.abc import Collection, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from innerworks.circuits.engine.batch import Batcher
+from innerworks.circuits.engine.families import FAMILIES
+from innerworks.circuits.engine.forward import final_residual
+from innerworks.circuits.engine.memory import batch_bytes, require_room, weight_bytes
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.pairs import AlignedPair
+from innerworks.pipeline.errors import InputError
+
+# Of the logits' norm. In half precision it is Hugging Face's rounding of the residual stream that dominates.
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15, torch.float16: 0.05}
+_PROBE = "The keys to the old cabinet in the hall are on the table, and the answer to two plus three is five."
+
+
+def _remedy(error: BaseException) -> str:
+    from huggingface_hub.errors import GatedRepoError, HfHubHTTPError, RevisionNotFoundError
+
+    cause: BaseException | None = error
+    while cause is not None and not isinstance(cause, HfHubHTTPError):
+        cause = cause.__cause__ or cause.__context__
+    login = "accept its licence on huggingface.co and log in with `hf auth login` or HF_TOKEN"
+    if isinstance(cause, GatedRepoError):
+        return f"It is gated: {login}."
+    if isinstance(cause, RevisionNotFoundError):
+        return "It has no such revision."
+    if "trust_remote_code" in str(error):
+        return "It needs its own code, which is never run. Choose a GPT-2, Llama, Qwen2 or Qwen3 model."
+    return (
+        f"Give a preset, a hub id or a folder that holds a model. If it is gated or private, {login}. "
+        f"The cause was: {(str(error).strip() or repr(error)).splitlines()[0]}"
+    )
+
+
+@contextmanager
+def fetching(name: str) -> Iterator[None]:
+    """Name the model and the remedy, whichever of many error types the hub or a file parser raises."""
+    try:
+        yield
+    except InputError:
+        raise
+    except Exception as error:
+        raise InputError(f"The model {name} cannot be loaded. {_remedy(error)}") from error
+
+
+def require_arguments(model: Any, tokenizer: Any, dtype: str, dtypes: Collection[str]) -> None:
+    """Refuse arguments of `load_model` that name no model, tokenizer or number type."""
+    if dtype not in dtypes:
+        raise InputError(f"dtype is one of {', '.join(dtypes)}, not {dtype!r}.")
+    if isinstance(model, str | Path):
+        return
+    if not hasattr(model, "config"):
+        raise InputError(
+            f"A model is a hub id, a folder or a Hugging Face model, not a {type(model).__name__}."
+        )
+    if tokenizer is None and not model.name_or_path:
+        raise InputError(f"This {type(model).__name__} has no name to find a tokenizer by. Pass `tokenizer`.")
+
+
+def require_supported(name: str, config: Any) -> None:
+    """Refuse what the engine does not implement, above all what would only show on long prompts."""
+    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
+    if config.model_type not in FAMILIES:
+        problem = f"it is a {config.model_type!r} model"
+    elif getattr(config, "quantization_config", None):
+        problem = "it is quantized"
+    elif "sliding_attention" in (getattr(config, "layer_types", None) or ()):
+        problem = "it uses sliding-window attention"
+    elif rope in ("dynamic", "longrope"):
+        problem = f"its {rope} RoPE changes with the prompt's length"
+    else:
+        return
+    raise InputError(
+        f"The model {name} is not supported: {problem}. Choose a plain model of one of these families: "
+        f"{', '.join(FAMILIES)}."
+    )
+
+
+def require_fit(shapes: Model, device: torch.device) -> None:
+    """Refuse a model, known so far by its shapes alone, that leaves the device no room for one pair."""
+    pair = AlignedPair((0,) * 100, (1,) * 100, (0,), (1,))
+    needed = weight_bytes(shapes) + max(batch_bytes(shapes, [pair], 0, steps) for steps in (5, None))
+    dtype = str(shapes.dtype).removeprefix("torch.")
+    require_room(shapes.name, needed, device, f"its {dtype} weights and one pair of 100 tokens")
+
+
+def require_all_weights(name: str, missing: Collection[str]) -> None:
+    """Refuse files that lack weights. Hugging Face would fill those in at random."""
+    if missing:
+        shown = ", ".join(sorted(missing)[:5])
+        raise InputError(f"The model {name} lacks weights, which would be random: {shown}.")
+
+
+def require_vocabulary(name: str, tokenizer: Any) -> None:
+    """Refuse the empty tokenizer that Hugging Face makes for a folder without tokenizer files."""
+    if not tokenizer(_PROBE, add_special_tokens=False)["input_ids"]:
+        raise InputError(f"The model {name} has no tokenizer files. Save its tokenizer beside it.")
+
+
+def require_viewable(name: str, hf: Any) -> None:
+    """Refuse a loaded model whose weights the engine cannot use where they are."""
+    if hf.dtype not in _TOLERANCE:
+        raise InputError(f"The model {name} is in {hf.dtype}. Convert it to float32 or bfloat16.")
+    require_supported(name, hf.config)
+    if getattr(hf, "lm_head", None) is None:
+        raise InputError(f"The model {name} has no language-model head. Load it with AutoModelForCausalLM.")
+    if len({weight.device for weight in hf.parameters()}) > 1:
+        raise InputError(f"The model {name} is spread over several devices. Put it on one.")
+
+
+@contextmanager
+def _evaluating(hf: Any) -> Iterator[None]:
+    modes = {module: module.training for module in hf.modules()}
+    hf.eval()
+    try:
+        yield
+    finally:
+        for module, training in modes.items():
+            module.training = training
+
+
+@torch.no_grad()
+def logit_deviation(model: Model) -> float:
+    """The relative distance from Hugging Face's logits, on a ragged batch with both kinds of prefix."""
+    text = model.tokenizer(_PROBE, add_special_tokens=False)["input_ids"][: min(24, model.max_tokens)]
+    prompts = [(tuple(text), len(text) // 2), (tuple(text[:-2]), len(text) // 4)]
+    # Only the clean prompts are run. A token changed at `start` makes all before it a cached prefix.
+    pairs = [
+        AlignedPair(ids, (*ids[:start], int(ids[start] == 0), *ids[start + 1 :]), (0,), (1,))
+        for ids, start in prompts
+    ]
+    batch = Batcher(model, pairs)([0, 1])
+    ours = model.unembedding(
+        model.final_norm(final_residual(model, batch.segment, batch.clean)).to(model.dtype)
+    )
+    with _evaluating(model.hf):
+        logits = model.hf(torch.tensor([text], device=model.device), use_cache=False).logits[0].float()
+    theirs = torch.cat([logits[start : len(ids)] for ids, start in prompts])
+    return float((ours - theirs).norm() / theirs.norm())
+
+
+def require_agreement(model: Model) -> None:
+    """Refuse a model unless its tokenizer fits it, and the engine reproduces its logits."""
+    if len(model.tokenizer) > len(model.embedding):
+        raise InputError(
+            f"The tokenizer has {len(model.tokenizer)} tokens, "
+            f"and the model {model.name} only {len(model.embedding)}."
+        )
+    deviation = logit_deviation(model)
+    if not deviation <= _TOLERANCE[model.dtype]:  # written so that NaN is refused too
+        raise InputError(
+            f"The model {model.name} is not supported: the engine's logits differ from Hugging Face's by "
+            f"{deviation:.2g} of their norm. It may have hooks, adapters or layers that its family lacks; "
+            "remove or merge them."
+        )

@@ -1,0 +1,48 @@
+"""Tables of the controls over circuit size and against exact patching."""
+
+import numpy as np
+import pandas as pd
+
+from innerworks.circuits import baselines
+from innerworks.circuits.analysis.intervals import Bootstrap
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.study.measurements import Measurements
+
+SCORERS = ("eap-ig", "eap")
+
+
+def size_tables(measured: Measurements, graph: Graph, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
+    """Each task's faithfulness over circuit size, and the areas CPR and CMD."""
+    curves, areas = [], []
+    for task, arrays in measured.tasks.items():
+        row: dict[str, np.ndarray] = {}
+        for ranking, name, area in (("signed", "cpr", baselines.cpr), ("absolute", "cmd", baselines.cmd)):
+            curve = bootstrap.faithfulness(task, arrays, ranking)
+            labels = {"task": task, "ranking": ranking, "share": baselines.MIB_SHARES}
+            curves.append(pd.DataFrame({**labels, **curve.columns("faithfulness")}))
+            row |= curve.map(area).columns(name, f"{name}_")
+        areas.append(pd.DataFrame({"task": task, **row}))
+    return {"faithfulness_by_size": pd.concat(curves), "areas": pd.concat(areas)}
+
+
+def scorer_tables(measured: Measurements, graph: Graph, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
+    """Each sampled edge's exact effect beside its scores, and their correlations."""
+    per_task = {
+        task: pd.DataFrame(
+            {"task": task, "edge": graph.names(a["edges"]), **{k: a[k] for k in ("exact", *SCORERS)}}
+        )
+        for task, a in measured.tasks.items()
+    }
+    edges = pd.concat(per_task.values(), ignore_index=True)
+    with np.errstate(divide="ignore", invalid="ignore"):
+        correlations = [
+            {
+                "task": task,
+                "scorer": scorer,
+                "edges": len(table),
+                **{kind: table[["exact", scorer]].corr(kind).iloc[0, 1] for kind in ("pearson", "spearman")},
+            }
+            for task, table in [*per_task.items(), ("(all)", edges)]
+            for scorer in SCORERS
+        ]
+    return {"exact_edges": edges, "scorers": pd.DataFrame(correlations)}

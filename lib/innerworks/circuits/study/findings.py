@@ -1,0 +1,250 @@
+"""Every table of the circuits study, and its headline metrics."""
+
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.cluster.hierarchy import linkage
+
+from innerworks.circuits import baselines
+from innerworks.circuits.analysis import anatomy
+from innerworks.circuits.analysis.groups import compare, normalise
+from innerworks.circuits.analysis.intervals import (
+    Bootstrap,
+    Estimate,
+    competence,
+    iou_matrix,
+    split_half_iou,
+    stack,
+)
+from innerworks.circuits.engine.scores import Circuit, Scores
+from innerworks.circuits.study.controls import Control
+from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.pipeline.params.circuits import CircuitsParams
+
+MAIN = "eap-ig"
+
+
+@dataclass(frozen=True)
+class Findings:
+    """All that was measured. Every mapping lists the tasks in the same order."""
+
+    params: CircuitsParams
+    pairs: Mapping[str, PairSet]
+    groups: Mapping[str, str]
+    scores: Mapping[str, Scores]
+    measured: Measurements
+    controls: Mapping[Control, Measurements]
+    """Those that were run."""
+
+    @property
+    def bootstrap(self) -> Bootstrap:
+        """The resampling behind every interval."""
+        return Bootstrap(self.params.statistics.bootstrap, self.params.seed)
+
+    @property
+    def _variants(self) -> dict[str, Measurements]:
+        """The main matrix and each repeat of it, with the scores of those that found their own circuits."""
+        repeats = {
+            control.variant: measured for control, measured in self.controls.items() if control.variant
+        }
+        return {MAIN: Measurements(self.measured.tasks, dict(self.scores)), **repeats}
+
+    @cached_property
+    def tasks(self) -> list[str]:
+        """Their names."""
+        return list(self.pairs)
+
+    @cached_property
+    def circuits(self) -> dict[str, Circuit]:
+        """Each task's own."""
+        return {task: scores.top(self.params.share) for task, scores in self.scores.items()}
+
+    @cached_property
+    def competence(self) -> pd.DataFrame:
+        """A row per task: how well the model does it, and whether that counts as solved."""
+        return pd.DataFrame(
+            {
+                "task": task,
+                "group": self.groups[task],
+                "answer_type": self.pairs[task].answer_type,
+                **competence(task, self.measured.tasks[task], self.bootstrap),
+            }
+            for task in self.tasks
+        )
+
+    def _faithfulness(self, measured: Measurements, name: str = "circuits") -> Estimate:
+        """[circuits, tasks]"""
+        return stack([self.bootstrap.faithfulness(task, measured.tasks[task], name) for task in self.tasks])
+
+    @cached_property
+    def faithfulness(self) -> dict[str, Estimate]:
+        """The raw matrix [circuits, tasks] of each variant."""
+        return {name: self._faithfulness(measured) for name, measured in self._variants.items()}
+
+    @cached_property
+    def iou(self) -> dict[str, Estimate]:
+        """The IoU matrix of each variant that has circuits of its own."""
+        return {
+            name: self.bootstrap.iou(list(measured.scores.values()), self.params.share)
+            for name, measured in self._variants.items()
+            if measured.scores
+        }
+
+    def _normalised(self, matrix: Estimate) -> Estimate:
+        return matrix.map(lambda values: normalise(values, self.params.statistics.normalise))
+
+    def _chance(self, circuits: Sequence[Circuit]) -> np.ndarray:
+        return np.array([[baselines.chance_iou(a, b) for b in circuits] for a in circuits])
+
+    def _members(self, column: str, labels: Sequence[str], solved_only: bool = False) -> list[list[int]]:
+        table = self.competence[self.competence.solved] if solved_only else self.competence
+        return [table.index[table[column] == label].tolist() for label in labels]
+
+    def _matrices(self) -> Iterator[tuple[str, pd.DataFrame]]:
+        cells = pd.DataFrame(product(self.tasks, repeat=2), columns=["circuit", "task"])
+        for variant, matrix in self.faithfulness.items():
+            normalised = self._normalised(matrix).columns("normalised", "normalised_")
+            table = cells.assign(
+                **matrix.columns("faithfulness"), **normalised, normalised_by=self.params.statistics.normalise
+            )
+            yield "faithfulness" if variant == MAIN else f"faithfulness_{variant}", table
+        for variant, matrix in self.iou.items():
+            table = cells.assign(**{key: x.clip(0, 1) for key, x in matrix.columns("iou").items()})
+            if variant == MAIN:
+                table["chance"] = self._chance(list(self.circuits.values())).ravel()
+            yield "iou" if variant == MAIN else f"iou_{variant}", table
+
+    @cached_property
+    def tests(self) -> pd.DataFrame:
+        """A row for each variant, measure, grouping of the tasks, and choice of all or solved ones."""
+        matrices = [(v, "faithfulness", self._normalised(matrix)) for v, matrix in self.faithfulness.items()]
+        matrices += [(v, "raw_faithfulness", matrix) for v, matrix in self.faithfulness.items()]
+        matrices += [(v, "iou", matrix) for v, matrix in self.iou.items()]
+        groupings = {"group": self.params.statistics.groups, "answer_type": ("digits", "words")}
+        rows = []
+        for (variant, measure, matrix), column, tasks in product(matrices, groupings, ("all", "solved")):
+            first, second = self._members(column, groupings[column], solved_only=tasks == "solved")
+            labels = dict(zip(("first", "second"), groupings[column], strict=True))
+            row = compare(matrix, first, second, ordered=measure != "iou")
+            rows.append(
+                {"variant": variant, "measure": measure, "grouping": column, **labels, "tasks": tasks, **row}
+            )
+        return pd.DataFrame(rows)
+
+    @cached_property
+    def baselines(self) -> pd.DataFrame:
+        """A row per task: its own circuit beside the core, random circuits and its other half."""
+
+        def diagonal(values: np.ndarray) -> np.ndarray:
+            return np.diagonal(values, axis1=-2, axis2=-1)
+
+        def mean_of(name: str) -> dict[str, np.ndarray]:
+            estimate = self._faithfulness(self.measured, name).map(lambda x: x.sum(-2) / x.shape[-2])
+            return estimate.columns(name, f"{name}_")
+
+        circuits = list(self.circuits.values())
+        return pd.DataFrame(
+            {
+                "task": self.tasks,
+                **self.faithfulness[MAIN].map(diagonal).columns("own", "own_"),
+                **mean_of("core"),
+                **mean_of("random"),
+                "split_half_iou": [
+                    split_half_iou(scores, self.params.share) for scores in self.scores.values()
+                ],
+                "chance_iou": diagonal(self._chance(circuits)),
+                "circuit_edges": [len(circuit) for circuit in circuits],
+                "core_edges": len(baselines.shared_core(circuits, self.params.controls.core)),
+            }
+        )
+
+    def _iou_by_size(self) -> pd.DataFrame:
+        scores, members = list(self.scores.values()), self._members("group", self.params.statistics.groups)
+        rows = []
+        for share in baselines.MIB_SHARES:
+            matrix = iou_matrix(scores, share)
+            row = compare(Estimate(matrix, matrix[None]), *members, ordered=False)
+            rows.append(
+                {
+                    "share": share,
+                    **{key: row[key] for key in ("within", "between", "p", "p_exact")},
+                    "split_half": np.mean([split_half_iou(s, share) for s in scores]),
+                    "chance": self._chance([s.top(share) for s in scores]).mean(),
+                }
+            )
+        return pd.DataFrame(rows)
+
+    def _clusters(self) -> pd.DataFrame:
+        """Ward's linkage of the faithfulness rows, in scipy's form; empty if a cell is undefined."""
+        rows = self._normalised(self.faithfulness[MAIN]).value
+        merges = linkage(rows, "ward") if len(rows) > 1 and np.isfinite(rows).all() else np.zeros((0, 4))
+        return pd.DataFrame(merges, columns=["left", "right", "distance", "size"])
+
+    def _shared_edges(self) -> pd.DataFrame:
+        """What two circuits share: by default, those of the first task in each compared group."""
+        groups = self._members("group", self.params.statistics.groups)
+        leaders = [self.tasks[members[0]] for members in groups if members]
+        default = leaders if len(leaders) == 2 else (self.tasks[0], self.tasks[-1])
+        first, second = self.params.statistics.shared or default
+        a, b = self.circuits[first], self.circuits[second]
+        parts = {"first": a.mask & ~b.mask, "both": a.mask & b.mask, "second": b.mask & ~a.mask}
+        return pd.concat(
+            anatomy.edges_by_node(Circuit(a.graph, mask)).assign(part=part, part_edges=mask.sum())
+            for part, mask in parts.items()
+        ).assign(first=first, second=second)
+
+    def _per_task(self, table: Callable[[str], pd.DataFrame]) -> pd.DataFrame:
+        return pd.concat({task: table(task) for task in self.tasks}, names=["task"]).reset_index(level=0)
+
+    def _sources(self, task: str) -> pd.DataFrame:
+        pairs = self.pairs[task]
+        counts = {"pairs that find the circuit": len(pairs.find), "pairs that evaluate": len(pairs.evaluate)}
+        counts |= {f"rows dropped: {reason}": n for reason, n in pairs.source.get("dropped", {}).items()}
+        source = {"source": pairs.source["name"], "sha256": pairs.source.get("sha256")}
+        return pd.DataFrame({**source, "item": list(counts), "count": list(counts.values())})
+
+    def tables(self) -> dict[str, pd.DataFrame]:
+        """Every table, by the stem of its file."""
+        tables = {
+            "competence": self.competence,
+            **dict(self._matrices()),
+            "tests": self.tests,
+            "clusters": self._clusters(),
+            "baselines": self.baselines,
+            "iou_by_size": self._iou_by_size(),
+            "edges_by_node": self._per_task(lambda task: anatomy.edges_by_node(self.circuits[task])),
+            "strongest_edges": self._per_task(lambda task: anatomy.strongest_edges(self.scores[task])),
+            "shared_edges": self._shared_edges(),
+            "sources": self._per_task(self._sources),
+        }
+        for control, measured in self.controls.items():
+            if control.tables:
+                tables |= control.tables(measured, self.scores[self.tasks[0]].graph, self.bootstrap)
+        return tables
+
+    def headline(self) -> dict[str, Any]:
+        """`calc` stands for the first compared group and `lang` for the second."""
+        tests = self.tests.set_index(["variant", "grouping", "measure", "tasks"])
+        names = {"within": "calc_calc", "between": "calc_lang", "p": "p", "p_exact": "p_exact"}
+
+        def rounded(value: float) -> float:
+            return float(f"{value:.4g}")
+
+        def measures(tasks: str) -> dict[str, dict[str, float]]:
+            rows = {
+                measure: tests.loc[(MAIN, "group", measure, tasks)] for measure in ("faithfulness", "iou")
+            }
+            return {m: {new: rounded(row[old]) for old, new in names.items()} for m, row in rows.items()}
+
+        return {
+            "tasks_solved": int(self.competence.solved.sum()),
+            "own_faithfulness": rounded(self.baselines.own[self.competence.solved].mean()),
+            **measures("all"),
+            "solved": measures("solved"),
+        }

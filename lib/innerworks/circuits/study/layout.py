@@ -1,0 +1,51 @@
+"""A study's params, and where it keeps its files."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from innerworks.pipeline.params.circuits import CircuitsParams
+
+
+@dataclass(frozen=True)
+class Study:
+    """The default paths are those that dvc.yaml lists."""
+
+    params: CircuitsParams
+    data: Path = Path("data/circuits")
+    model: Path = Path("models/language_model.json")
+    metrics: Path = Path("metrics/circuits")
+
+    @classmethod
+    def in_folder(cls, params: CircuitsParams, folder: Path) -> "Study":
+        """A study outside DVC, with everything under one folder."""
+        return cls(params, folder, folder / cls.model.name, folder / cls.metrics)
+
+    @property
+    def tasks(self) -> list[str]:
+        """In the order of every table."""
+        return self.params.all_tasks
+
+    def pairs(self, task: str) -> Path:
+        """The file of a task's `PairSet`."""
+        return self.data / "pairs" / ("own" if task in self.params.own_tasks else "built_in") / f"{task}.json"
+
+    def scores(self, task: str) -> Path:
+        """The file of a task's `Scores`."""
+        return self.data / "scores" / f"{task}.safetensors"
+
+    def measurements(self, control: str | None = None) -> Path:
+        """The file of a control's `Measurements`, or of the main matrix's."""
+        return (
+            self.data
+            / ("evaluation" if control is None else f"controls/{control}")
+            / "measurements.safetensors"
+        )
+
+    def environment(self, control: str | None = None) -> Path:
+        """The file of the libraries and hardware behind those measurements."""
+        return self.measurements(control).with_name("environment.json")
+
+    @property
+    def verification(self) -> Path:
+        """The file of the engine's deviation from TransformerLens."""
+        return self.data / "verification.json"

@@ -1,0 +1,166 @@
+"""Step 2: the study's runs of the model on held-out pairs: the cross-task matrix, and each control.
+
+A control's function has the name of its switch in params.yaml, and an entry in `controls.CONTROLS`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+
+from innerworks.circuits import baselines, messages
+from innerworks.circuits.engine.attribution import attribute
+from innerworks.circuits.engine.exact import edge_effects
+from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.patching import Ablation, patch
+from innerworks.circuits.engine.scorers import EAP
+from innerworks.circuits.engine.scores import Circuit, Scores
+from innerworks.circuits.study.finding import FOLDS
+from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.pipeline import workers
+from innerworks.pipeline.environment import environment
+from innerworks.pipeline.files import write_json
+from innerworks.pipeline.heap import release_freed_memory
+from innerworks.pipeline.params.circuits import CircuitsParams
+from innerworks.pipeline.resume import Checkpoint
+
+Arrays = dict[str, NDArray]
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """A model with every task's pairs and scores, ready to be measured."""
+
+    params: CircuitsParams
+    model: Model
+    pairs: Mapping[str, PairSet]
+    scores: Mapping[str, Scores]
+    checkpoint: Checkpoint
+
+    @classmethod
+    def read(cls, study: Study, model: Model, checkpoint: Checkpoint | None = None) -> "Experiment":
+        """From the files of the earlier steps."""
+        pairs = {task: PairSet.load(study.pairs(task)) for task in study.tasks}
+        scores = {task: Scores.load(study.scores(task)) for task in study.tasks}
+        return cls(study.params, model, pairs, scores, checkpoint or Checkpoint())
+
+    def circuits(self) -> dict[str, Circuit]:
+        """Each task's own."""
+        return {task: scores.top(self.params.share) for task, scores in self.scores.items()}
+
+    def rng(self, task: str) -> np.random.Generator:
+        """A task's own random numbers, which other tasks' coming and going do not change."""
+        return np.random.default_rng([self.params.seed, *task.encode()])
+
+    def patch(
+        self, task: str, sets: Mapping[str, Sequence[Circuit]], ablation: Ablation = "corrupted"
+    ) -> Arrays:
+        """`clean` and `corrupted` [pairs], and [circuits, pairs] under the name of each set."""
+        values = patch(
+            self.model,
+            self.pairs[task].evaluate,
+            [circuit for members in sets.values() for circuit in members],
+            ablation=ablation,
+            metric=self.scores[task].metric,
+            checkpoint=self.checkpoint.child(f"patch-{task}"),
+        )
+        parts = np.split(values[2:], np.cumsum([len(members) for members in sets.values()])[:-1])
+        return {"clean": values[0], "corrupted": values[1], **dict(zip(sets, parts, strict=True))}
+
+    def per_task(self, label: str, measure: Callable[[str], Arrays]) -> Measurements:
+        """Measure each task in turn."""
+        results = {}
+        for number, task in enumerate(self.pairs, start=1):
+            if workers.is_leader():
+                messages.log_task(label, task, number, len(self.pairs))
+            results[task] = measure(task)
+            release_freed_memory()  # each circuit has its own shapes
+        return Measurements(results)
+
+    def matrix(self, label: str, ablation: Ablation = "corrupted") -> Measurements:
+        """Every task's circuit on every task, and nothing else."""
+        sets = {"circuits": list(self.circuits().values())}
+        return self.per_task(label, lambda task: self.patch(task, sets, ablation))
+
+
+def record(study: Study, measured: Measurements, device: torch.device, control: str | None = None) -> None:
+    """Save a control's measurements, or the main matrix's, with the environment that gave them."""
+    if workers.is_leader():
+        measured.save(study.measurements(control))
+        write_json(study.environment(control), "environment", environment(device))
+
+
+def cross_task(experiment: Experiment) -> Measurements:
+    """On each task: all tasks' circuits, the shared core, and random circuits matched to its own."""
+    circuits, wanted = experiment.circuits(), experiment.params.controls
+    every = list(circuits.values())
+    common = {"circuits": every, "core": [baselines.shared_core(every, wanted.core)]}
+
+    def measure(task: str) -> Arrays:
+        rng = experiment.rng(task)
+        randoms = [baselines.matched_random(circuits[task], rng) for _ in range(wanted.random_circuits)]
+        return experiment.patch(task, {**common, "random": randoms})
+
+    return experiment.per_task(messages.MATRIX, measure)
+
+
+def sizes(experiment: Experiment) -> Measurements:
+    """Each task's own circuit at MIB's sizes, by `absolute` and by `signed` score."""
+
+    def measure(task: str) -> Arrays:
+        scores = experiment.scores[task]
+        sets = {
+            ranking: [scores.top(share, absolute=absolute) for share in baselines.MIB_SHARES[:-1]]
+            for ranking, absolute in (("absolute", True), ("signed", False))
+        }
+        arrays = experiment.patch(task, sets)
+        # The last size is the whole graph, which is the clean run.
+        return arrays | {ranking: np.vstack([arrays[ranking], arrays["clean"]]) for ranking in sets}
+
+    return experiment.per_task(messages.SIZES, measure)
+
+
+def second_scorer(experiment: Experiment) -> Measurements:
+    """The matrix of the circuits that plain EAP finds, with their scores."""
+    scores = {
+        task: attribute(
+            experiment.model,
+            pairs.find,
+            method=EAP,
+            metric=experiment.scores[task].metric,
+            folds=FOLDS,
+            checkpoint=experiment.checkpoint.child(f"eap-{task}"),
+        )
+        for task, pairs in experiment.pairs.items()
+    }
+    return replace(replace(experiment, scores=scores).matrix(messages.EAP_MATRIX), scores=scores)
+
+
+def mean_ablation(experiment: Experiment) -> Measurements:
+    """The matrix with the edges outside a circuit carrying their means."""
+    return experiment.matrix(messages.MEAN_MATRIX, "mean")
+
+
+def exact_edges(experiment: Experiment) -> Measurements:
+    """Sampled `edges`, their `exact` effects and both scorers' estimates, on a quarter of the pairs."""
+    model, params = experiment.model, experiment.params
+
+    def measure(task: str) -> Arrays:
+        scores, checkpoint = experiment.scores[task], experiment.checkpoint.child(f"exact-{task}")
+        # The pairs of whole folds, whose EAP-IG scores are stored already.
+        folds = np.arange(max(1, len(scores.counts) // 4))
+        pairs = [
+            pair for i, pair in enumerate(experiment.pairs[task].find) if i % len(scores.counts) in folds
+        ]
+        eap = attribute(model, pairs, method=EAP, metric=scores.metric, checkpoint=checkpoint.child("eap"))
+        estimates = {"eap-ig": scores.of_folds(folds), "eap": eap}
+        circuits = [estimate.top(params.share) for estimate in estimates.values()]
+        edges = baselines.sample_edges(circuits, params.controls.exact_edges, experiment.rng(task))
+        exact = edge_effects(model, pairs, edges, metric=scores.metric, checkpoint=checkpoint)
+        return {"edges": edges, "exact": exact, **{name: s.values[edges] for name, s in estimates.items()}}
+
+    return experiment.per_task(messages.EXACT, measure)

@@ -1,0 +1,79 @@
+"""Tidy tables of what a model gets right: overall, by kind of sentence, and sentence by sentence."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import pandas as pd
+
+from innerworks.compgen.analysis.decoding import exact_match, predict
+from innerworks.compgen.analysis.matching import same_meaning
+from innerworks.compgen.corpus import Example, pairs
+from innerworks.compgen.masks import Theta
+from innerworks.compgen.seq2seq.model import Transformer
+
+Row = dict[str, Any]
+
+LENGTH_BIN = 4
+
+
+def score(model: Transformer, examples: Sequence[Example], task: str, *, wrong: bool = False) -> Row:
+    """Exact match in percent, against the targets or those of the wrong rule."""
+    matches = exact_match(model, pairs(examples, task, wrong=wrong))
+    return {"sentences": len(examples), "exact_match": 100 * float(matches.mean())}
+
+
+def predictions(model: Transformer, examples: Sequence[Example], task: str) -> pd.DataFrame:
+    """A row per sentence. `order_invariant` ignores the order of a logical form's conjuncts."""
+    sentences = pairs(examples, task)
+    matches = exact_match(model, sentences)
+    outputs = predict(model, sentences, matches)
+    targets = [target for _, target in sentences]
+    frame = pd.DataFrame(
+        {
+            "construction": [example.construction for example in examples],
+            "pp_depth": [example.pp_depth for example in examples],
+            "length": [len(example.source) for example in examples],
+            "source": [" ".join(example.source) for example in examples],
+            "target": map(" ".join, targets),
+            "prediction": map(" ".join, outputs),
+            "exact_match": matches,
+        }
+    )
+    if task == "sp":
+        frame["order_invariant"] = [
+            bool(match) or same_meaning(output, target)
+            for match, output, target in zip(matches, outputs, targets, strict=True)
+        ]
+    return frame
+
+
+def summary(predicted: pd.DataFrame) -> Row:
+    """What `score` gives, and order-invariant match where there is one, from rows of `predictions`."""
+    measures = predicted.columns.intersection(["exact_match", "order_invariant"])
+    return {"sentences": len(predicted), **{name: 100 * float(predicted[name].mean()) for name in measures}}
+
+
+def breakdown(predicted: pd.DataFrame) -> list[Row]:
+    """`summary` by construction, PP depth and length. A length's value is the first of its bin."""
+    groups = {
+        "construction": predicted["construction"],
+        "pp_depth": predicted["pp_depth"],
+        "length": (predicted["length"] - 1) // LENGTH_BIN * LENGTH_BIN + 1,
+    }
+    return [
+        {"by": by, "value": str(value), **summary(rows)}
+        for by, values in groups.items()
+        for value, rows in predicted.groupby(values)
+    ]
+
+
+def kept_weights(theta: Theta) -> list[Row]:
+    """How many weights of each matrix the subnetwork keeps."""
+    rows = []
+    for name, logits in theta.items():
+        stack, layer, module, matrix, _ = name.split(".")
+        place = {"stack": stack, "layer": int(layer) + 1, "module": module, "matrix": matrix}
+        rows.append({**place, "weights": logits.numel(), "kept": int((logits > 0).sum())})
+    return rows

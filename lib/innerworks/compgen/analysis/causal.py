@@ -1,0 +1,125 @@
+"""The causal analysis of one model on one pattern: erase each concept, and measure it beside the controls."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from innerworks.compgen.analysis import erasure
+from innerworks.compgen.analysis.decoding import batch_size
+from innerworks.compgen.analysis.scrubbing import (
+    Network,
+    Scrubber,
+    Words,
+    fit_scrubber,
+    probe,
+    random_scrubber,
+    scrubbed_matches,
+)
+from innerworks.compgen.concepts import label_matrix
+from innerworks.compgen.corpus import Corpus, pairs
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.model import Transformer
+
+Row = dict[str, Any]
+Tables = dict[str, list[Row]]
+
+NOTHING = "none"
+"""The concept of the unscrubbed score, on the same sentences as the scrubbed ones."""
+
+
+class Analysis:
+    """The sentences and labels of one pattern, ready for any model with the vocabulary of `model`.
+
+    `sentences` limits those scored after each erasure. The splits are shuffled, so a prefix is a fair sample.
+    """
+
+    def __init__(
+        self,
+        model: Transformer,
+        corpus: Corpus,
+        task: str,
+        pattern: str,
+        *,
+        svd_tol: float,
+        sentences: int | None,
+    ) -> None:
+        self.corpus, self.svd_tol, self.device = corpus, svd_tol, model.device
+        self.sites = list(model.sites())
+        self.words = {
+            split: Words(model, [e.source for e in corpus[split]]) for split in ("scrub", "scrub_test")
+        }
+        self.batches = {
+            name: Sentences(model, pairs(corpus[split][:sentences], task)).by_length(batch_size(model.device))
+            for name, split in (("gen", f"{pattern}.gen"), ("test", "test"))
+        }
+        self._labels: dict[tuple[str, str], Tensor] = {}
+
+    def unscrubbed(self, network: Network, in_training_mode: Network | None = None) -> Tables:
+        """Rows of the table `scrubbing` with nothing erased, to compare the erasures with."""
+        networks = {"leace": network, "training_mode": in_training_mode}
+        return {
+            "scrubbing": [self._scores(s, method, Scrubber([], [])) for method, s in networks.items() if s]
+        }
+
+    def erase(
+        self,
+        network: Network,
+        concept: str,
+        controls: Mapping[str, bool],
+        *,
+        seed: int = 0,
+        in_training_mode: Network | None = None,
+    ) -> Tables:
+        """Rows of the tables `scrubbing` (a row per method) and `sites` (per fitted method and site).
+
+        `controls` switches on `probe`, `random_erasure` and `default_svd_tol`.
+        """
+        words, labels = self.words["scrub"], self.labels("scrub", concept)
+        leace = fit_scrubber(network, words, labels, svd_tol=self.svd_tol)
+        scores, sites = [self._scores(network, "leace", leace)], self._residues("leace", leace)
+        if controls.get("probe"):
+            held_out = network, self.words["scrub_test"], self.labels("scrub_test", concept)
+            for row, before, after in zip(
+                sites, probe(*held_out), probe(*held_out, leace.erasers), strict=True
+            ):
+                row |= {"probe_before": before, "probe_after": after}
+        if controls.get("random_erasure"):
+            for method, whitened in (("random_orthogonal", False), ("random_whitened", True)):
+                random = random_scrubber(network, words, leace, whitened=whitened, seed=_seed(seed, concept))
+                scores.append(self._scores(network, method, random))
+        if controls.get("default_svd_tol"):
+            loose = fit_scrubber(network, words, labels, svd_tol=erasure.LIBRARY_SVD_TOL)
+            scores.append(self._scores(network, "default_svd_tol", loose))
+            sites += self._residues("default_svd_tol", loose)
+        if in_training_mode is not None:
+            noisy = fit_scrubber(in_training_mode, words, labels, svd_tol=self.svd_tol)
+            scores.append(self._scores(in_training_mode, "training_mode", noisy))
+        return {"scrubbing": scores, "sites": sites}
+
+    def labels(self, split: str, concept: str) -> Tensor:
+        """[words, labels] of a concept over a scrubbing split, computed once."""
+        if (split, concept) not in self._labels:
+            matrix = np.concatenate([label_matrix(example, concept) for example in self.corpus[split]])
+            self._labels[split, concept] = torch.from_numpy(matrix).to(self.device)
+        return self._labels[split, concept]
+
+    def _scores(self, network: Network, method: str, scrubber: Scrubber) -> Row:
+        matches = {name: scrubbed_matches(network, b, scrubber.erasers) for name, b in self.batches.items()}
+        percent = {name: 100 * int(right.sum()) / len(right) for name, right in matches.items()}
+        return {"method": method, "sentences": len(matches["gen"]), **percent}
+
+    def _residues(self, method: str, scrubber: Scrubber) -> list[Row]:
+        return [
+            {"method": method, "site": site, **erasure.residue(fitter, eraser)}
+            for site, fitter, eraser in zip(self.sites, scrubber.fitters, scrubber.erasers, strict=True)
+        ]
+
+
+def _seed(seed: int, concept: str) -> int:
+    """Each concept gets random directions of its own, so that one unlucky draw does not colour them all."""
+    return int(np.random.SeedSequence([seed, *concept.encode()]).generate_state(1)[0])

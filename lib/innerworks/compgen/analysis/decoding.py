@@ -1,0 +1,80 @@
+"""Exact match and greedy decoding, in float32.
+
+Greedy decoding gives the target exactly when, fed the target, the model's best guess is right at every
+position. One pass therefore scores a sentence, and only errors need decoding.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
+from innerworks.compgen.seq2seq.model import Cache, Transformer, padding_bias
+from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN
+
+Tokens = tuple[str, ...]
+
+
+def batch_size(device: torch.device) -> int:
+    """Small enough for a CPU's cache, large enough to keep a GPU busy."""
+    return 64 if device.type == "cpu" else 512
+
+
+def all_correct(logits: Tensor, batch: Batch) -> Tensor:
+    """[B]. A target with a word that training never showed cannot be produced, so it never matches."""
+    right = (logits.max(-1).indices == batch.expected) & (batch.expected != UNKNOWN)
+    return (right | (batch.expected == PAD)).all(-1)
+
+
+@torch.no_grad()
+def exact_match(model: Transformer, pairs: Sequence[Pair]) -> np.ndarray:
+    """For each sentence, whether greedy decoding gives its target."""
+    matches = np.zeros(len(pairs), dtype=bool)
+    for batch in Sentences(model, pairs).by_length(batch_size(model.device)):
+        matches[batch.rows] = all_correct(model(batch.source, batch.prefix), batch).cpu().numpy()
+    return matches
+
+
+@torch.no_grad()
+def greedy(model: Transformer, source: Tensor, limit: int) -> Tensor:
+    """[B, S] -> [B, at most `limit`], with a key-value cache. Finished sentences leave the batch."""
+    memory, bias = model.encode(source), padding_bias(source)
+    cache: Cache = {}
+    tokens = source.new_full((len(source), limit + 1), END)
+    tokens[:, 0] = START
+    active = torch.arange(len(source), device=source.device)
+    for length in range(1, limit + 1):
+        best = model.decode(tokens[active, :length], memory, bias, cache=cache)[:, 0].max(-1).indices
+        tokens[active, length] = best
+        going = (best != END).nonzero()[:, 0]
+        if not len(going):
+            break
+        if len(going) < len(active):
+            active, memory, bias = active[going], memory[going], bias[going]
+            cache = {sublayer: (key[going], value[going]) for sublayer, (key, value) in cache.items()}
+    return tokens[:, 1:]
+
+
+def translate(model: Transformer, sources: Sequence[Sequence[str]], limit: int = 256) -> list[Tokens]:
+    """The model's output for each sentence, cut off after `limit` tokens."""
+    outputs: list[Tokens] = [()] * len(sources)
+    for batch in Sentences(model, [(source, ()) for source in sources]).by_length(
+        4 * batch_size(model.device)
+    ):
+        for row, ids in zip(batch.rows, greedy(model, batch.source, limit).tolist(), strict=True):
+            outputs[row] = model.target_words.decode(ids)
+    return outputs
+
+
+def predict(model: Transformer, pairs: Sequence[Pair], matches: np.ndarray) -> list[Tokens]:
+    """What `translate` gives, knowing from `exact_match` where that is the target itself."""
+    outputs = [tuple(target) for _, target in pairs]
+    errors = np.flatnonzero(~matches).tolist()
+    limit = max(map(len, outputs)) + 10
+    for row, output in zip(errors, translate(model, [pairs[row][0] for row in errors], limit), strict=True):
+        outputs[row] = output
+    return outputs

@@ -1,0 +1,153 @@
+"""Concept scrubbing: an eraser after each norm of the encoder, each fitted on what the earlier ones cleaned.
+
+Fitting moves all sentences through one sublayer at a time, so six erasers cost one pass of the encoder.
+It holds one site's activations: sentences x tokens x width floats, and twice that for the statistics.
+"""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from concept_erasure import LeaceEraser, LeaceFitter
+from torch import Tensor
+
+from innerworks.compgen.analysis import erasure
+from innerworks.compgen.analysis.decoding import all_correct, batch_size
+from innerworks.compgen.masks import Theta, gated_weights, sampled_weights, subnetwork
+from innerworks.compgen.seq2seq.batches import Batch, Sentences
+from innerworks.compgen.seq2seq.model import Eraser, Transformer, padding_bias
+from innerworks.compgen.seq2seq.noise import NO_DROPOUT, Noise
+
+
+class Network:
+    """What is scrubbed: a whole model, or with `theta` its subnetwork."""
+
+    def __init__(self, model: Transformer, theta: Theta | None = None) -> None:
+        self.model = model if theta is None else subnetwork(model, theta)
+
+    def draw(self, batch: int, part: str = "") -> Noise:
+        """Make the weights whose names start with `part` ready for a batch, and return its dropout."""
+        return NO_DROPOUT
+
+
+class TrainingModeNetwork(Network):
+    """A subnetwork as the paper's published script runs it: dropout on, and gates sampled for each batch."""
+
+    def __init__(self, model: Transformer, theta: Theta, dropout: float, seed: int) -> None:
+        super().__init__(copy.deepcopy(model))
+        self._full, self._used = gated_weights(model), gated_weights(self.model)
+        self._theta, self._dropout, self._seed = theta, dropout, seed
+
+    def draw(self, batch: int, part: str = "") -> Noise:
+        """Sample the gates of those weights. The same batch and part always get the same draw."""
+        noise = Noise(self.model.device, self._seed, batch, *part.encode(), dropout=self._dropout)
+        weights = {name: weight for name, weight in self._full.items() if name.startswith(part)}
+        for name, weight in sampled_weights(weights, self._theta, noise).items():
+            self._used[name].copy_(weight)
+        return noise
+
+
+class Words:
+    """Sentences in batches, and which positions hold a word: padding never reaches an eraser's fit."""
+
+    def __init__(self, model: Transformer, sources: Sequence[Sequence[str]]) -> None:
+        sentences = Sentences(model, [(source, ()) for source in sources])
+        self.device = model.device
+        self.batches = sentences.by_length(2 * batch_size(model.device))
+        lengths = sentences.source_lengths
+        # Where each sentence starts once all padded batches are flattened and laid end to end.
+        starts, size = np.zeros(len(lengths), dtype=np.int64), 0
+        for batch in self.batches:
+            starts[batch.rows] = size + np.arange(len(batch.rows)) * batch.source.shape[1]
+            size += batch.source.numel()
+        positions = [start + np.arange(length) for start, length in zip(starts, lengths, strict=True)]
+        self._words = torch.from_numpy(np.concatenate(positions)).to(self.device)
+
+    def __len__(self) -> int:
+        return len(self._words)
+
+    def gather(self, activations: Sequence[Tensor]) -> Tensor:
+        """A [B, S, D] for each batch -> [words, D], in the order of the sentences as they were given."""
+        return torch.cat([x.flatten(0, 1) for x in activations])[self._words]
+
+
+@torch.no_grad()
+def through_sites(network: Network, words: Words, visit: Callable[[int, Tensor], Eraser | None]) -> None:
+    """Show `visit` each site's number and activations [words, D], and apply the eraser that it returns."""
+    model = network.model
+    biases = [padding_bias(batch.source) for batch in words.batches]
+    xs = [
+        model.embed(model.source_embedding, batch.source, network.draw(number, "source_embedding"))
+        for number, batch in enumerate(words.batches)
+    ]
+    for site, (name, sublayer) in enumerate(model.sites().items()):
+        xs = [sublayer(x, biases[number], network.draw(number, f"{name}.")) for number, x in enumerate(xs)]
+        if (eraser := visit(site, words.gather(xs))) is not None:
+            xs = [eraser(x) for x in xs]
+
+
+@dataclass(frozen=True)
+class Scrubber:
+    """For each site, an eraser and the statistics of the activations that reached it."""
+
+    erasers: list[LeaceEraser]
+    fitters: list[LeaceFitter]
+
+
+def fit_scrubber(
+    network: Network,
+    words: Words,
+    labels: Tensor,
+    *,
+    svd_tol: float = 1e-6,
+    make: Callable[[int, LeaceFitter], LeaceEraser] = lambda site, fitter: fitter.eraser,
+) -> Scrubber:
+    """Erase `labels` [words, K] with LEACE, or with what `make` builds from a site's statistics."""
+    scrubber = Scrubber([], [])
+
+    def fit(site: int, x: Tensor) -> Eraser:
+        scrubber.fitters.append(erasure.statistics(x, labels, svd_tol))
+        scrubber.erasers.append(erasure.single_precision(make(site, scrubber.fitters[site])))
+        return scrubber.erasers[site]
+
+    through_sites(network, words, fit)
+    return scrubber
+
+
+def random_scrubber(network: Network, words: Words, like: Scrubber, *, whitened: bool, seed: int) -> Scrubber:
+    """A control: at each site, remove as many directions as `like` does, chosen without the labels."""
+    generator = torch.Generator().manual_seed(seed)
+
+    def make(site: int, fitter: LeaceFitter) -> LeaceEraser:
+        removed = erasure.rank(like.erasers[site])
+        return erasure.random_eraser(fitter, removed, whitened=whitened, generator=generator)
+
+    # Only the activations' mean and covariance are used, so the labels are a column of zeros.
+    return fit_scrubber(network, words, torch.zeros(len(words), 1, device=words.device), make=make)
+
+
+def probe(network: Network, words: Words, labels: Tensor, erasers: Sequence[Eraser] = ()) -> list[float]:
+    """For each site, how well a linear probe reads the labels from what leaves it."""
+    areas = []
+
+    def read(site: int, x: Tensor) -> Eraser | None:
+        areas.append(erasure.probe_auc(erasers[site](x) if erasers else x, labels))
+        return erasers[site] if erasers else None
+
+    through_sites(network, words, read)
+    return areas
+
+
+@torch.no_grad()
+def scrubbed_matches(network: Network, batches: Sequence[Batch], erasers: Sequence[Eraser] = ()) -> Tensor:
+    """Exact match of each sentence, in the batches' order, with the erasers in place."""
+    return torch.cat(
+        [
+            all_correct(network.model(batch.source, batch.prefix, network.draw(number), erasers), batch)
+            for number, batch in enumerate(batches)
+        ]
+    )

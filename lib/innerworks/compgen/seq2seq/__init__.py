@@ -1,0 +1,1 @@
+"""The Transformer and its training. An edit here retrains every model."""

@@ -1,0 +1,34 @@
+"""Words as numbers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from itertools import chain
+
+PAD, START, END, UNKNOWN = range(4)
+_RESERVED = ("<pad>", "<s>", "</s>", "<unk>")
+
+
+class Vocabulary:
+    """The words of the training sentences. A corpus word spelled like a reserved one gets its own number."""
+
+    def __init__(self, words: Sequence[str]) -> None:
+        self.words = tuple(words)
+        self._names = _RESERVED + self.words
+        self._ids = {word: number for number, word in enumerate(self.words, len(_RESERVED))}
+
+    @classmethod
+    def of(cls, sentences: Iterable[Sequence[str]]) -> Vocabulary:
+        """The words of these sentences, sorted so that the sentences' order does not matter."""
+        return cls(sorted(set(chain.from_iterable(sentences))))
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def encode(self, words: Iterable[str]) -> list[int]:
+        """The words' numbers, with UNKNOWN for any that training never showed."""
+        return [self._ids.get(word, UNKNOWN) for word in words]
+
+    def decode(self, ids: Sequence[int]) -> tuple[str, ...]:
+        """The words before the first end mark."""
+        return tuple(self._names[number] for number in (ids[: ids.index(END)] if END in ids else ids))

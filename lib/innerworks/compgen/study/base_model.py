@@ -1,0 +1,59 @@
+"""Step 2: train a base model, and keep the earlier checkpoints that `dynamics` names."""
+
+import shutil
+
+import pandas as pd
+import torch
+
+from innerworks.compgen import messages
+from innerworks.compgen.corpus import pairs, read_split, split_file
+from innerworks.compgen.seq2seq.model import Architecture
+from innerworks.compgen.seq2seq.optimise import REPORT_EVERY, Schedule
+from innerworks.compgen.seq2seq.training import new_model, train
+from innerworks.compgen.study.layout import CORPUS, Cell
+from innerworks.pipeline import workers
+from innerworks.pipeline.devices import choose_device
+from innerworks.pipeline.environment import environment
+from innerworks.pipeline.files import atomic, write_json, write_table
+from innerworks.pipeline.params.compgen import CompgenParams
+from innerworks.pipeline.resume import Checkpoint
+
+
+def train_base_model(
+    params: CompgenParams,
+    cell: Cell,
+    *,
+    device: str | torch.device = "auto",
+    checkpoint: Checkpoint | None = None,
+) -> None:
+    """Train on the stored `train` split, and write the checkpoints and the loss to `cell.models`."""
+    checkpoint = checkpoint or Checkpoint()
+    examples = read_split(split_file(cell.root / CORPUS, "train"))
+    if cell.task not in examples[0].targets:
+        raise messages.no_targets(cell.task, examples[0].targets)
+    sentences = pairs(examples, cell.task)
+    model = new_model(sentences, Architecture(**params.architecture.model_dump()), cell.seed)
+    model.to(choose_device(device))
+    schedule = Schedule(**params.train.model_dump())
+    steps = schedule.steps(len(sentences))
+    # DVC empties `cell.models` before a run resumes, so earlier checkpoints wait beside the saved state.
+    waiting = checkpoint.path or cell.models
+
+    def keep_checkpoints(done: int) -> None:
+        for share in params.dynamics:
+            if done == max(1, round(share * steps)) and workers.is_leader():
+                model.save(waiting / cell.model_file(share).name)
+
+    losses = train(
+        model, sentences, schedule, seed=cell.seed, checkpoint=checkpoint, after_step=keep_checkpoints
+    )
+    if not workers.is_leader():
+        return
+    model.save(cell.model_file())
+    for file in map(cell.model_file, params.dynamics):
+        with atomic(file) as partial:
+            shutil.copyfile(waiting / file.name, partial)
+    ends = [min(steps, REPORT_EVERY * (number + 1)) for number in range(len(losses))]
+    epochs = [schedule.epochs * end / steps for end in ends]
+    write_table(cell.models / "loss.csv", pd.DataFrame({"epoch": epochs, "loss": losses}))
+    write_json(cell.models / "environment.json", "environment", environment(model.device))

@@ -1,0 +1,84 @@
+"""Step 5: the study's tidy tables, put together from those of each task and seed, and its headline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell
+from innerworks.pipeline.files import read_json, read_table, write_metrics, write_table, write_text
+from innerworks.pipeline.params.compgen import CompgenParams
+
+_KEYS = "task seed model pattern progress epoch"
+COLUMNS = {
+    "accuracy": f"{_KEYS} split sentences exact_match order_invariant",
+    "breakdown": "task seed model pattern split by value sentences exact_match order_invariant",
+    "weights": "task seed model pattern stack layer module weights kept",
+    "scrubbing": f"{_KEYS} concept method sentences gen test",
+    "sites": "task seed model pattern concept method site rank cross_covariance_before "
+    "cross_covariance_after labels_left probe_before probe_after",
+}
+"""A table keeps its columns even where the corpus or the switches leave it without rows."""
+
+_TEXT = ("pattern", "split", "value")
+
+
+def collect(name: str, cells: Sequence[Cell], epochs: float) -> pd.DataFrame:
+    """One table over all cells. Weights are summed per module, and sites kept for the last checkpoint."""
+    columns = COLUMNS[name].split()
+    parts = [
+        read_table(cell.results / f"{name}.csv", text=_TEXT).assign(task=cell.task, seed=cell.seed)
+        for cell in cells
+        if name in read_json(cell.results / "tables.json", "compgen-tables")["tables"]
+    ]
+    if not parts:
+        return pd.DataFrame(columns=columns)
+    table = pd.concat(parts, ignore_index=True)
+    if "progress" not in columns:
+        table = table[table["progress"] == FINAL]
+    table = table.assign(epoch=table["progress"] * epochs).reindex(columns=columns)
+    return table.groupby(columns[:-2], sort=False, as_index=False).sum() if name == "weights" else table
+
+
+def losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
+    """Training loss, averaged down to at most so many points a model."""
+    parts = []
+    for cell in cells:
+        curve = read_table(cell.models / "loss.csv")
+        curve = curve.groupby(curve.index * points // len(curve)).agg({"epoch": "last", "loss": "mean"})
+        parts.append(curve.assign(task=cell.task, seed=cell.seed))
+    return pd.concat(parts)[["task", "seed", "epoch", "loss"]]
+
+
+def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
+    """Table 2 as nested keys: exact match in percent, the mean over seeds."""
+    metrics: dict[str, Any] = {}
+    last = accuracy[(accuracy["progress"] == FINAL) & accuracy["model"].isin([BASE, SUBNETWORK])]
+    means = (
+        last.astype({"pattern": "string"})
+        .fillna({"pattern": ""})
+        .groupby(["task", "pattern", "split"], sort=False)["exact_match"]
+        .mean()
+    )
+    for task, pattern, split, value in means.reset_index().itertuples(index=False):
+        if split == "test" or split.endswith(".gen"):
+            model, key = (f"{pattern}_sub", split.split(".")[-1]) if pattern else (BASE, split.split(".")[0])
+            metrics.setdefault(task, {}).setdefault(model, {})[key] = round(value, 2)
+    return metrics
+
+
+def summarise(params: CompgenParams, root: str | Path = ".") -> dict[str, Any]:
+    """Write every table of the study to `metrics/` under `root`, and return the headline metrics."""
+    cells = [Cell(task, seed, root) for task in params.tasks for seed in params.seeds]
+    tables = {name: collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": losses(cells)}
+    for name, table in tables.items():
+        write_table(root / METRICS / f"{name}.csv", table)
+    corpus = root / CORPUS
+    for file in (corpus / "corpus.csv", corpus / "unknown_words.csv", cells[0].models / "environment.json"):
+        write_text(root / METRICS / file.name, file.read_text(encoding="utf-8"))
+    metrics = headline(tables["accuracy"])
+    write_metrics(root / METRICS.with_suffix(".json"), "compgen", metrics)
+    return metrics

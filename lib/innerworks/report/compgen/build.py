@@ -1,0 +1,76 @@
+"""The study's report: every figure and table that its results allow, and the list of them."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from innerworks.pipeline.files import read_table, write_table
+from innerworks.report.compgen import summaries
+from innerworks.report.compgen.figures import drawings
+from innerworks.report.contents import Item, write_contents
+from innerworks.report.style import save
+
+METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
+SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
+_SUMMARIES = {"table2": summaries.table2, "erasers": summaries.erasers, "corpus": summaries.corpus}
+
+
+def build(root: str | Path = ".") -> None:
+    """Read metrics/compgen under `root`, and write plots/compgen."""
+    results = {
+        name: read_table(root / METRICS / f"{name}.csv", text=("pattern", "split", "value"))
+        for name in SOURCES
+    }
+    results["corpus"] = results["corpus"].astype({"value": float})
+    seeds = results["accuracy"]["seed"].nunique()
+    spread = " One seed." if seeds == 1 else f" Mean and standard deviation of {seeds} seeds."
+    skipped = " The corpus has no trees, so concept scrubbing was skipped." * results["scrubbing"].empty
+    items = []
+
+    def table(stem: str, title: str, caption: str, source: str, section: str) -> None:
+        if not results[source].empty:
+            path = PLOTS / f"{stem}.csv"
+            write_table(
+                root / path, _SUMMARIES[stem](results[source]) if stem in _SUMMARIES else results[source]
+            )
+            sources = [(METRICS / f"{source}.csv").as_posix()]
+            items.append(Item("table", title, caption, path.as_posix(), sources, section))
+
+    table(
+        "table2",
+        "Table 2. Exact match of base models and subnetworks",
+        "In percent, at the last checkpoint. The published models were trained on the authors' corpus at "
+        f"width 512 for 500 epochs.{spread}{skipped}",
+        "accuracy",
+        "Results",
+    )
+    for drawing in drawings(results):
+        if not drawing.rows.empty:
+            stem, sources = PLOTS / drawing.stem, [(METRICS / f"{drawing.source}.csv").as_posix()]
+            save(drawing.draw(drawing.rows), root / stem)
+            caption = drawing.caption + spread
+            items.append(Item("figure", drawing.title, caption, stem.as_posix(), sources, drawing.section))
+    table(
+        "erasers",
+        "What the erasers removed",
+        "In the subnetworks, over sites, tasks and seeds. A label is left if it keeps over a tenth of its "
+        "covariance with the activations.",
+        "sites",
+        "Controls",
+    )
+    table(
+        "corpus",
+        "The corpus beside the authors' data",
+        "Mean length in tokens, and percentages of sentences by feature and by main clause.",
+        "corpus",
+        "Data",
+    )
+    results["unknown_words"] = results["unknown_words"].query("sentences_affected > 0")
+    table(
+        "unknown_words",
+        "Words that training never showed",
+        "A target with such a word cannot be matched.",
+        "unknown_words",
+        "Data",
+    )
+    write_contents(root / PLOTS, items)

@@ -1,0 +1,85 @@
+"""Tables for reading: Table 2 beside the published values, and summaries of the controls."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from innerworks.report.compgen.names import name
+
+PUBLISHED = {
+    ("mt", "", "test"): (99.9, 0.0),
+    ("mt", "", "pp_iobj.gen"): (47.0, 2.2),
+    ("mt", "", "pp_subj.gen"): (0.0, 0.0),
+    ("mt", "pp_iobj", "test"): (99.8, 0.0),
+    ("mt", "pp_iobj", "pp_iobj.gen"): (91.4, 3.0),
+    ("mt", "pp_subj", "test"): (96.5, 3.5),
+    ("mt", "pp_subj", "pp_subj.gen"): (57.0, 18.8),
+    ("sp", "", "test"): (99.8, 0.0),
+    ("sp", "", "pp_iobj.gen"): (55.3, 4.1),
+    ("sp", "", "pp_subj.gen"): (0.1, 0.0),
+    ("sp", "pp_iobj", "test"): (94.3, 0.8),
+    ("sp", "pp_iobj", "pp_iobj.gen"): (91.2, 5.5),
+    ("sp", "pp_subj", "test"): (98.3, 0.0),
+    ("sp", "pp_subj", "pp_subj.gen"): (12.4, 7.4),
+}
+"""Kumon and Yanaka's Table 2: (task, subnetwork's pattern, split) -> mean and deviation of three seeds."""
+
+
+def over_seeds(values: pd.Series) -> str:
+    """The mean, and with several seeds their sample standard deviation."""
+    values = values.dropna()
+    if values.empty:
+        return ""
+    return f"{values.mean():.1f} ± {values.std():.1f}" if len(values) > 1 else f"{values.mean():.1f}"
+
+
+def table2(accuracy: pd.DataFrame) -> pd.DataFrame:
+    """Exact match at the last checkpoint over the seeds, beside the published values."""
+    last = (
+        accuracy.query("progress == 1 and model in ('base', 'subnetwork')")
+        .astype({"pattern": "string"})
+        .fillna({"pattern": ""})
+    )
+    last = last[(last["split"] == "test") | last["split"].str.endswith(".gen")]
+    rows = []
+    for _, seeds in last.groupby(["task", "pattern", "split"], sort=False):
+        task, pattern, split = seeds.iloc[0][["task", "pattern", "split"]]
+        published = PUBLISHED.get((task, pattern, split))
+        rows.append(
+            {
+                "Task": name(task),
+                "Model": f"{name(pattern)} subnetwork" if pattern else "Base",
+                "Sentences": name(split.removesuffix(".gen")),
+                "Exact match": over_seeds(seeds["exact_match"]),
+                "Published": "{:.1f} ± {:.1f}".format(*published) if published else "",
+                "Order-invariant match": over_seeds(seeds["order_invariant"]),
+                "Seeds": len(seeds),
+            }
+        )
+    return pd.DataFrame(rows)
+
+
+def erasers(sites: pd.DataFrame) -> pd.DataFrame:
+    """For the subnetworks, what each kind of eraser removed and left: over sites, seeds and tasks."""
+    rows = sites[sites["model"] == "subnetwork"].groupby(["pattern", "concept", "method"], sort=False)
+    summary = rows.agg(
+        rank=("rank", "mean"), labels_left=("labels_left", "mean"), left=("cross_covariance_after", "max")
+    ).reset_index()
+    return pd.DataFrame(
+        {
+            "Pattern": summary["pattern"].map(name),
+            "Concept": summary["concept"],
+            "Eraser": summary["method"].map(name),
+            "Mean rank removed": summary["rank"].map("{:.1f}".format),
+            "Mean labels left": summary["labels_left"].map("{:.1f}".format),
+            "Largest cross-covariance left": summary["left"].map("{:.1e}".format),
+        }
+    )
+
+
+def corpus(measures: pd.DataFrame) -> pd.DataFrame:
+    """A row per measure, and a column per split and corpus."""
+    measures = measures.sort_values("split", key=lambda s: s.map(list(s.unique()).index), kind="stable")
+    columns = measures["split"].str.removesuffix(".gen").map(name) + ", " + measures["corpus"]
+    wide = measures.assign(column=columns).pivot_table("value", "measure", "column", sort=False)
+    return wide.round(1).reset_index().rename_axis(columns=None)
