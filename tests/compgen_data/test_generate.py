@@ -2,13 +2,14 @@ import os
 import subprocess
 import sys
 from collections import Counter
+from itertools import repeat
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from innerworks.compgen.corpus import Corpus
-from innerworks.compgen.data import surface
+from innerworks.compgen.corpus import Corpus, pairs
+from innerworks.compgen.data import generate, surface
 from innerworks.compgen.data.generate import generate_corpus
 from innerworks.compgen.data.grammar import FRAMES
 from innerworks.compgen.data.lexicon import LARGEST, SMALLEST
@@ -35,7 +36,7 @@ def test_splits_have_their_sizes_and_share_no_sentence(sizes, words, seed):
     assert len({e.source for examples in corpus.splits.values() for e in examples}) == sum(expected.values())
 
 
-SIZES = {"train": 500, "validation": 20, "test": 20, "mask": 100, "mask_validation": 20, "gen": 20}
+SIZES = {"train": 700, "validation": 20, "test": 20, "mask": 100, "mask_validation": 20, "gen": 20}
 
 
 @settings(max_examples=15)
@@ -53,13 +54,24 @@ def test_a_split_does_not_depend_on_the_sizes_of_later_ones(name, size, seed):
         assert before[split] == after[split], split
 
 
+def test_the_papers_splits_just_fill_the_pool_so_that_stable_splits_change_none_of_them(monkeypatch):
+    asked = []
+    monkeypatch.setattr(
+        generate, "_distinct_trees", lambda _, kind, count, *rest: asked.append(count) or repeat(0)
+    )
+    monkeypatch.setattr(generate, "to_example", lambda tree, labelled: tree)
+    generate_corpus(stable_splits=True)
+    generate_corpus(stable_splits=False)
+    assert asked == [95_334, 33_333, 33_333] * 2
+
+
 def test_no_size_of_scrub_changes_another_split(tiny_sizes):
     small, large = (generate_corpus(**tiny_sizes | {"scrub": size}) for size in (2, 900))
     changed = [name for name in small.splits if small[name] != large[name]]
     assert changed == ["scrub", "scrub_test"]
 
 
-@pytest.mark.parametrize("test", [900, 4000])  # within the pool's spare sentences, and far beyond them
+@pytest.mark.parametrize("test", [700, 4000])  # within the pool's spare sentences, and far beyond them
 def test_a_small_lexicon_keeps_every_construction_and_tests_what_it_trains(tiny_sizes, test):
     corpus = generate_corpus(**tiny_sizes | {"train": 4000, "test": test}, lexicon_size=40)
     assert {example.construction for example in corpus["train"]} == set(FRAMES)
@@ -72,7 +84,7 @@ def test_a_lexicon_that_cannot_supply_the_splits_says_so(tiny_sizes, monkeypatch
     monkeypatch.setattr(
         "innerworks.compgen.data.generate.LONGEST", 3
     )  # leaves 12 sentences, so it fails soon
-    with pytest.raises(InputError, match="lexicon of 26 words cannot supply 375 different train sentences"):
+    with pytest.raises(InputError, match="lexicon of 26 words cannot supply 374 different train sentences"):
         generate_corpus(**tiny_sizes, lexicon_size=SMALLEST)
 
 
@@ -80,6 +92,13 @@ def test_a_lexicon_that_cannot_supply_the_splits_says_so(tiny_sizes, monkeypatch
 def test_bad_sizes_are_named(name, value):
     with pytest.raises(InputError, match=name):
         generate_corpus(**{name: value})
+
+
+def test_targets_that_the_sentences_lack_are_named(generated):
+    with pytest.raises(InputError, match=r"no ja targets. Set compgen.tasks to \[mt, sp\]"):
+        pairs(generated["train"], "ja")
+    with pytest.raises(InputError, match="no wrong-rule targets"):
+        pairs(generated["train"], "mt", wrong=True)
 
 
 def test_nouns_are_zipf_like_and_not_repeated_in_a_sentence(generated):

@@ -38,6 +38,25 @@ def test_what_is_no_run_is_named(kept, shell, name):
         shell.innerworks("report", name)
 
 
+@pytest.mark.parametrize(
+    ("name", "damage", "message"),
+    [
+        ("metrics/circuits/iou.csv", lambda text: text.rsplit("\n", 2)[0], "metrics/circuits lacks rows"),
+        (
+            "metrics/circuits/competence.csv",
+            lambda text: text.replace("solved", "done"),
+            "or columns.*solved",
+        ),
+        ("dvc.lock", lambda text: "stages: [1]", "dvc.lock is damaged"),
+        ("dvc.lock", lambda text: "stages: {report: null}", "dvc.lock is damaged"),
+    ],
+)
+def test_a_damaged_file_gets_a_message(kept, shell, name, damage, message):
+    (kept / name).write_text(damage((kept / name).read_text()))
+    with pytest.raises(InputError, match=message):
+        shell.innerworks("report", "old")
+
+
 def test_a_missing_table_is_named_and_the_page_stays(kept, shell):
     (kept / "metrics/circuits/competence.csv").unlink()
     (kept / "plots").mkdir()

@@ -88,6 +88,10 @@ class Corpus:
 
 def pairs(examples: Sequence[Example], task: str, *, wrong: bool = False) -> list[tuple[Tokens, Tokens]]:
     """Sources with their targets, or with the targets of the wrong rule."""
+    if examples and task not in examples[0].targets:
+        raise messages.no_targets(task, examples[0].targets)
+    if examples and wrong and task not in examples[0].wrong:
+        raise messages.no_wrong_targets()
     return [(example.source, (example.wrong if wrong else example.targets)[task]) for example in examples]
 
 

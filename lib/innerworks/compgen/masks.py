@@ -118,11 +118,11 @@ def train_mask(
     return {name: logits.detach() for name, logits in optimiser.tensors.items()}
 
 
-def save_mask(path: Path, theta: Theta) -> None:
+def save_mask(path: str | Path, theta: Theta) -> None:
     """Write the gates' logits to a safetensors file."""
     save_tensors(path, "compgen-mask", theta)
 
 
-def load_mask(path: Path, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+def load_mask(path: str | Path, device: torch.device | str = "cpu") -> dict[str, Tensor]:
     """Read what `save_mask` wrote, for `subnetwork`."""
     return {name: logits.to(device) for name, logits in load_tensors(path, "compgen-mask")[0].items()}

@@ -28,6 +28,11 @@ def no_targets(task: str, tasks: Iterable[str]) -> InputError:
     return InputError(f"The corpus has no {task} targets. Set compgen.tasks to [{', '.join(tasks)}].")
 
 
+def no_wrong_targets() -> InputError:
+    """For sentences without a held-out phrase to misread."""
+    return InputError("These sentences have no wrong-rule targets: only those of a generated pattern do.")
+
+
 def diverged(label: str, step: int, rate: float) -> InputError:
     """For a loss or a weight that is no longer finite."""
     return InputError(

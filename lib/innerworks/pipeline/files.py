@@ -53,8 +53,10 @@ def reading(path: str | Path, kind: str) -> Iterator[None]:
     except InputError:
         raise
     except FileNotFoundError as error:
-        raise InputError(f"{path} is missing. `dvc repro` or `dvc pull` restores pipeline files.") from error
-    except (OSError, ValueError, KeyError, TypeError) as error:
+        raise InputError(
+            f"{path} is missing. Run the step that writes it: in a project, `dvc repro` or `dvc pull`."
+        ) from error
+    except (OSError, ValueError, LookupError, TypeError) as error:
         raise InputError(f"{path} is damaged or not a {kind} file ({error}).") from error
 
 

@@ -12,13 +12,14 @@ def decode(
 ) -> str:
     """UTF-8, UTF-16 or UTF-32, or else `encoding`, as text with `\\n` for every line end."""
     unicode = json.detect_encoding(data)  # plain "utf-8" is its answer when the bytes show nothing
+    codec = encoding if encoding and unicode == "utf-8" else unicode
     try:
-        text = data.decode(encoding if encoding and unicode == "utf-8" else unicode)
+        text = data.decode(codec)
     except LookupError:
         raise InputError(f"{name}: {encoding!r} is not the name of a text encoding.") from None
     except UnicodeDecodeError as error:
         line, byte = error.object.count(b"\n", 0, error.start) + 1, error.object[error.start]
-        expected = encoding or unicode.removesuffix("-sig").upper()
+        expected = codec.removesuffix("-sig").upper()
         raise InputError(f"{name}, line {line}: byte 0x{byte:02x} is not {expected} text. {remedy}") from None
     if "\0" in text:
         raise InputError(f"{name} is not a text file: it has zero bytes. {remedy}")

@@ -2,6 +2,7 @@
 
 from pathlib import Path
 
+from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import read_table
 from innerworks.pipeline.params import read_yaml
 from innerworks.project.runs import stages_in, studies_in
@@ -16,7 +17,15 @@ def redraw(folder: Path) -> Path:
     """Write `plots/` from `metrics/` for each study that the folder has, and return the page's path."""
     studies, stages = studies_in(folder), stages_in(folder)
     for study in studies:
-        _DRAW[study](folder)
+        try:
+            _DRAW[study](folder)
+        except InputError:
+            raise
+        except (ValueError, LookupError, AttributeError, NameError) as error:  # pandas raises all four
+            raise InputError(
+                f"A table in {folder / 'metrics' / study} lacks rows or columns that its figure needs "
+                f"({error!r}). Restore it from git, or from the run."
+            ) from error
     if stages:
         return write_page(folder, studies, stages=stages)
 

@@ -50,7 +50,7 @@ def find_folder(name: str) -> Path:
             return folder
     raise InputError(
         f"{name!r} is no run: name a folder with metrics/circuits.json or metrics/compgen.json in it, a run "
-        "under results/, or `workspace`. For an experiment, `dvc exp apply` it first."
+        "under a project's results/, or `workspace`. For an experiment, `dvc exp apply` it first."
     )
 
 
@@ -63,7 +63,9 @@ def stages_in(folder: Path) -> Mapping[str, Any]:
     if (folder / ".dvc").is_dir():  # A project, whose lock may hold stages that are gone.
         with opened(folder) as repo:
             return recorded_stages(repo)
-    return _yaml(str(folder), _reader(folder), "dvc.lock").get("stages", {})
+    stages = _yaml(str(folder), _reader(folder), "dvc.lock").get("stages", {})
+    with reading(folder / "dvc.lock", "DVC lock"):
+        return {name: dict(entry) for name, entry in dict(stages).items()}
 
 
 def _folder(folder: Path, label: str) -> RunSummary:

@@ -48,7 +48,9 @@ def save(fig: Figure, stem: str | Path) -> None:
         fig.savefig(partial, format="svg", dpi=_DPI, metadata={"Date": None, "Creator": None})
     drawn = io.BytesIO()
     fig.savefig(drawn, format="png", dpi=_DPI)
-    # Figures are kept in git, and with a palette of 256 colours they take a third of the room.
-    image = Image.open(drawn).convert("RGB").quantize(256, Image.Quantize.MAXCOVERAGE)
+    image = Image.open(drawn).convert("RGB")
+    # Figures are kept in git, and a palette saves two thirds of the room. It would blur a colour scale.
+    if not any(axes.images for axes in fig.axes):
+        image = image.quantize(256, Image.Quantize.MAXCOVERAGE)
     with atomic(f"{stem}.png") as partial:
         image.save(partial, format="png", dpi=(_DPI, _DPI), optimize=True)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Mapping
+from fractions import Fraction
 from random import Random
 
 from nltk import Tree
@@ -25,8 +26,8 @@ LONGEST = 28
 DRAWS_PER_SENTENCE = 4
 """Past this, so many draws are repeats that the distinct sentences no longer follow the grammar's weights."""
 LABELLED = ("scrub", "scrub_test")
-TRAINING_POOL, PATTERN_POOL = 1.25, 2.25
-"""Sentences drawn for each one of `train`, and of a pattern's `mask`. The paper's other splits fit beside."""
+TRAINING_POOL, PATTERN_POOL = Fraction(95_334, 80_000), Fraction(33_333, 15_000)
+"""Sentences drawn for each one of `train`, and of a pattern's `mask`: just enough for the paper's splits."""
 
 
 def generate_corpus(
@@ -51,7 +52,7 @@ def generate_corpus(
     changes nothing else.
 
     With `stable_splits`, resizing a split leaves those before it as they are: see `_pool_size`. Without it,
-    every size changes every split of its kind of sentence.
+    every size changes every split of its kind of sentence. At the default sizes the two agree.
     """
     sizes = {"train": train, "validation": validation, "test": test}
     per_pattern = {"mask": mask, "mask_validation": mask_validation, "gen": gen}

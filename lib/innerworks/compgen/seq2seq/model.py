@@ -219,13 +219,13 @@ class Transformer(nn.Module):
         """Logits [B, T, words] of the token after each of `prefix`."""
         return self.decode(prefix, self.encode(source, noise, erasers), padding_bias(source), noise)
 
-    def save(self, path: Path) -> None:
+    def save(self, path: str | Path) -> None:
         """Write a safetensors file that also holds the architecture and both vocabularies."""
         words = {"source": self.source_words.words, "target": self.target_words.words}
         save_tensors(path, "compgen-model", self.state_dict(), {"architecture": asdict(self.shape), **words})
 
     @classmethod
-    def load(cls, path: Path, device: torch.device | str = "cpu") -> Transformer:
+    def load(cls, path: str | Path, device: torch.device | str = "cpu") -> Transformer:
         """Read what `save` wrote, in this release or an earlier one."""
         weights, meta = load_tensors(path, "compgen-model")
         model = cls(

@@ -5,7 +5,6 @@ import shutil
 import pandas as pd
 import torch
 
-from innerworks.compgen import messages
 from innerworks.compgen.corpus import pairs, read_split, split_file
 from innerworks.compgen.seq2seq.model import Architecture
 from innerworks.compgen.seq2seq.optimise import REPORT_EVERY, Schedule
@@ -28,10 +27,7 @@ def train_base_model(
 ) -> None:
     """Train on the stored `train` split, and write the checkpoints and the loss to `cell.models`."""
     checkpoint = checkpoint or Checkpoint()
-    examples = read_split(split_file(cell.root / CORPUS, "train"))
-    if cell.task not in examples[0].targets:
-        raise messages.no_targets(cell.task, examples[0].targets)
-    sentences = pairs(examples, cell.task)
+    sentences = pairs(read_split(split_file(cell.root / CORPUS, "train")), cell.task)
     model = new_model(sentences, Architecture(**params.architecture.model_dump()), cell.seed)
     model.to(choose_device(device))
     schedule = Schedule(**params.train.model_dump())

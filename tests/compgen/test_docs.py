@@ -1,0 +1,24 @@
+import re
+import shutil
+from pathlib import Path
+
+from innerworks import compgen
+
+ROOT = Path(__file__).parents[2]
+PAGE = (ROOT / "docs/compgen.md").read_text(encoding="utf-8")
+
+
+def test_the_examples_run_on_a_released_runs_files(tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(ROOT / "tests/release/e4ed7a3/run", tmp_path / "run"))
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", PAGE, re.DOTALL):
+        exec(block, names)
+    assert len(names["scrubber"].erasers) == 2
+    assert compgen.Corpus.load("my-run/data/compgen/corpus") == names["corpus"]
+    assert Path("my-run/metrics/compgen/scrubbing.csv").is_file()
+
+
+def test_every_public_name_is_there_and_on_the_page():
+    assert len(compgen.__all__) > 20
+    for name in compgen.__all__:
+        assert callable(getattr(compgen, name)) and re.search(rf"[`.]{name}\b", PAGE), name
