@@ -4,16 +4,21 @@ To add one, give it a switch under `circuits.controls`, a function of that name 
 and its name in the stage `circuits_control`. An entry only points at code, so this file decides no number.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from innerworks.circuits.analysis.intervals import Bootstrap
 from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.study import control_tables, measuring
 from innerworks.circuits.study.measurements import Measurements
 from innerworks.pipeline.params.circuits import CircuitsParams
+
+if TYPE_CHECKING:  # the stages that measure import this file, and scipy.stats takes a second to load
+    from innerworks.circuits.analysis.intervals import Bootstrap
 
 
 @dataclass(frozen=True)
