@@ -6,6 +6,8 @@ from pathlib import Path
 
 import torch
 
+from innerworks.pipeline import workers
+
 _LIBRARIES = (
     "torch",
     "transformers",
@@ -23,8 +25,11 @@ _LIBRARIES = (
 def _processor() -> str:
     cpuinfo = Path("/proc/cpuinfo")
     lines = cpuinfo.read_text().splitlines() if cpuinfo.exists() else []
-    names = [line.partition(":")[2].strip() for line in lines if line.startswith("model name")]
-    return names[0] if names else platform.processor() or platform.machine()
+    facts = {key.strip(): value.strip() for key, _, value in (line.partition(":") for line in lines)}
+    if not {"model name", "cpu family", "model"} <= facts.keys():
+        return platform.processor() or platform.machine()
+    # A virtual machine may give every generation one name.
+    return f"{facts['model name']} (family {facts['cpu family']}, model {facts['model']})"
 
 
 def _version(library: str) -> str:
@@ -34,11 +39,24 @@ def _version(library: str) -> str:
         return "not installed"
 
 
-def environment(device: torch.device | None = None) -> dict[str, str]:
-    """A flat record, with no times or host names so that a rerun gives the same bytes."""
-    on_gpu = device is not None and device.type == "cuda"
+def environment(device: torch.device | None = None, dtype: torch.dtype | None = None) -> dict[str, str]:
+    """A flat record, with no times or host names so that a rerun gives the same bytes.
+
+    Args:
+        dtype: The number type that the work really ran in, whatever `auto` stood for.
+    """
+    if device is not None and device.type == "cuda":
+        hardware, threads = torch.cuda.get_device_name(device), {}
+        capability = "CUDA {}.{}".format(*torch.cuda.get_device_capability(device))
+    else:
+        hardware, threads = _processor(), {"threads": str(torch.get_num_threads())}
+        capability = torch.backends.cpu.get_cpu_capability()
     return {
-        "hardware": torch.cuda.get_device_name(device) if on_gpu else _processor(),
+        "hardware": hardware,
+        "capability": capability,
+        **threads,
+        "workers": str(workers.count()),
+        **({} if dtype is None else {"dtype": str(dtype).removeprefix("torch.")}),
         "python": platform.python_version(),
         **{library: _version(library) for library in _LIBRARIES},
     }

@@ -1,7 +1,7 @@
 """params.yaml as typed values. Every stage checks the whole file before it does any work."""
 
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import Field, ValidationError
 from pydantic_core import ErrorDetails
@@ -20,6 +20,8 @@ class RunParams(Section):
     threads: Positive | None
     launcher: str | None
     checkpoint_seconds: Annotated[float, Field(ge=0)]
+    workers: Positive | Literal["auto"] = 1
+    compile: bool = False
 
 
 class Params(Section):
