@@ -13,7 +13,7 @@ def main(run: Run) -> None:
     """Write data/circuits/pairs/own/NAME.json."""
     (name,), params = run.args, run.params.circuits
     task, study = params.own_tasks[name], Study(params)
-    pairs = read_pairs(task.file, **task.model_dump(exclude={"file", "group"}))
+    pairs = read_pairs(task.file, **task.model_dump(exclude={"file", "group", "chat", "reply"}))
     align(pairs, PinnedModel.read(study.model).tokenizer())
     source = {"name": task.file, "sha256": content_hash(task.file)}
     split_pairs(name, pairs, params.seed, source).save(study.pairs(name))

@@ -32,7 +32,7 @@ class ModelPreset(Section):
 
 
 class OwnTask(Section):
-    """A user's pair file and its group. The other keys are the options of `read_pairs`."""
+    """A user's pair file and its group. The other keys are the options of `read_pairs` and `in_chat`."""
 
     file: Text
     group: Text
@@ -41,6 +41,8 @@ class OwnTask(Section):
     verbatim: bool = False
     sheet: Text | None = None
     encoding: Text | None = None
+    chat: bool = False
+    reply: str = ""
 
 
 class PairParams(Section):
@@ -50,6 +52,8 @@ class PairParams(Section):
     evaluate: PairCount
     examples: Annotated[int, Field(ge=0, le=16)]
     word_problems: Text
+    chat: bool = False
+    reply: str = ""
 
 
 class ControlParams(Section):
@@ -85,6 +89,7 @@ class CircuitsParams(Section):
     own_tasks: dict[OwnName, OwnTask]
     seed: Count
     dtype: Literal["auto", "float32", "bfloat16"]
+    first_token: bool = True
     pairs: PairParams
     steps: Positive
     share: Share
