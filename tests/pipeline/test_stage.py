@@ -1,6 +1,7 @@
 """The guards around a stage, on a toy stage that counts to four and does what `action` says on the way."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -31,7 +32,7 @@ def main(run):
     if workers.is_leader():
         write_text("out.txt", f"{run.params.circuits.steps} {total.item():g}")
 
-run_stage(main, parallel=True)
+run_stage(main, parallel=True, deals=True)
 """
 PIPELINE = """
 stages:
@@ -54,7 +55,8 @@ class Toy:
         for name, text in {"toy.py": SCRIPT, "dvc.yaml": PIPELINE, "input.txt": "one"}.items():
             (folder / name).write_text(text)
         Repo.init(str(folder), no_scm=True).close()
-        self.edit("params.yaml", "device: auto", "device: cpu")
+        text = re.sub(r"\n  workers: .*", "", (folder / "params.yaml").read_text())
+        (folder / "params.yaml").write_text(text.replace("device: auto", "workers: 1\n  device: cpu"))
 
     def edit(self, name, old, new):
         text = (self.folder / name).read_text()
@@ -136,10 +138,16 @@ def test_bad_params_are_refused_before_any_work(toy):
     assert toy.steps == []
 
 
-def test_a_dead_worker_fails_the_stage_and_the_next_run_resumes(toy):
-    toy.edit("params.yaml", "launcher: null", f"launcher: {LAUNCHER}")
+@pytest.mark.parametrize(
+    "workers",
+    [("launcher: null", "launcher: $LAUNCHER"), ("workers: 1", "workers: 2")],
+    ids=["launcher", "local"],
+)
+def test_a_dead_worker_fails_the_stage_and_the_next_run_resumes(toy, workers, monkeypatch):
+    monkeypatch.setenv("LAUNCHER", LAUNCHER)
+    toy.edit("params.yaml", *workers)
     done = toy.run(f"workers.gather(None); workers.rank() == 1 and {KILL}")
-    assert done.returncode == 1 and "error: A worker of `torchrun" in done.stderr
+    assert done.returncode == 1 and "error: A worker" in done.stderr
     assert not (toy.folder / "out.txt").exists()
     assert toy.run().returncode == 0 and min(toy.steps) == 2
     assert (toy.folder / "out.txt").read_text() == "5 2"

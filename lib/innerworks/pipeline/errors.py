@@ -1,6 +1,7 @@
 """What the user is told: the one kind of error that is theirs to fix, and the package's messages."""
 
 import logging
+import warnings
 
 
 class InputError(ValueError):
@@ -8,8 +9,10 @@ class InputError(ValueError):
 
 
 def show_messages() -> None:
-    """Print what the package logs as plain lines. Stages and commands call this; the library never does."""
+    """Print logs and warnings as plain lines. Stages and commands call this; the library never does."""
     logger = logging.getLogger("innerworks")
-    logger.addHandler(logging.StreamHandler())
+    if not logger.handlers:
+        logger.addHandler(logging.StreamHandler())
+    warnings.showwarning = lambda message, *_, **__: logger.warning("warning: %s", message)
     logger.setLevel(logging.INFO)
     logger.propagate = False

@@ -9,6 +9,7 @@ from typing import Any
 from torch import Tensor
 
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import value_hash
 from innerworks.pipeline.tensors import load_tensors, save_tensors
 
 logger = logging.getLogger(__name__)
@@ -19,14 +20,22 @@ _KIND = "resume-state"
 class Checkpoint:
     """A place for the state of one piece of work. Without a path it keeps nothing.
 
-    Saved state is taken up whatever work saved it, so give other work another path. A stage's path holds
-    a hash of its params, code and inputs.
+    Work saves under `keyed`, so that one checkpoint can be given to other work without harm.
     """
 
     def __init__(self, path: str | Path | None = None, *, every: float = 30.0) -> None:
         self.path = None if path is None else Path(path)
         self.every = every
         self._saved_at = time.monotonic()
+
+    @classmethod
+    def of(cls, value: "Checkpoint | str | Path | None") -> "Checkpoint":
+        """The checkpoint itself, or one in this folder."""
+        return value if isinstance(value, Checkpoint) else cls(value)
+
+    def keyed(self, *facts: object) -> "Checkpoint":
+        """The checkpoint of the one piece of work that these facts, which JSON can hold, describe."""
+        return self if self.path is None else self.child(value_hash(facts)[:20])
 
     def child(self, name: str) -> "Checkpoint":
         """A checkpoint of its own for a part of this work."""

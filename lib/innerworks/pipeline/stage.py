@@ -1,14 +1,14 @@
 """Run a stage script: check params, start workers, guard against edits, and report errors plainly."""
 
+import gc
+import logging
 import os
-import shlex
 import shutil
-import subprocess
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -23,8 +23,10 @@ if TYPE_CHECKING:
 
     from innerworks.pipeline.resume import Checkpoint
 
+logger = logging.getLogger(__name__)
+
 _PARAMS = "params.yaml"
-_WORKER_FLAG = "INNERWORKS_WORKER"
+_SMALL_WORKER = 2**30  # bytes
 
 
 @dataclass
@@ -34,6 +36,7 @@ class Run:
     params: Params
     args: list[str]
     scratch: Path = Path(".scratch")
+    name: str = "stage"
 
     @cached_property
     def device(self) -> "torch.device":
@@ -51,6 +54,25 @@ class Run:
             torch.use_deterministic_algorithms(True, warn_only=True)
         return device
 
+    def announce(self, dtype: "torch.dtype | str") -> None:
+        """Say, in the stage's one line, where it works and in which number type."""
+        import torch
+
+        from innerworks.pipeline import workers
+
+        where = (
+            f"{self.device} ({torch.cuda.get_device_name(self.device)})"
+            if self.device.type == "cuda"
+            else "cpu"
+        )
+        facts = [where, str(dtype).removeprefix("torch.")]
+        if workers.count() > 1:
+            facts.append(f"{workers.count()} workers")
+        if self.device.type == "cpu":
+            facts.append(f"{torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}")
+        if workers.is_leader():
+            logger.info("%s: %s", self.name, ", ".join(facts))
+
     def checkpoint(self, name: str) -> "Checkpoint":
         """A place in this stage's scratch folder for one piece of work."""
         from innerworks.pipeline.resume import Checkpoint
@@ -59,7 +81,7 @@ class Run:
 
 
 @contextmanager
-def _guarded(module: str, run: Run, values: dict[str, Any], layout: object) -> Iterator[Path]:
+def _guarded(module: str, run: Run, values: dict[str, Any], layout: object) -> Iterator[None]:
     """Hold the scratch folder, and fail if the stage's inputs change meanwhile.
 
     DVC hashes dependencies after a stage ends, so it would record the new ones beside the old result.
@@ -67,8 +89,9 @@ def _guarded(module: str, run: Run, values: dict[str, Any], layout: object) -> I
     stage = Declaration.find(module, run.args)
     before = stage.fingerprint(values)
     with claim(stage.name, value_hash([before, layout])) as scratch:
+        run.name, run.scratch = stage.name, scratch
         try:
-            yield scratch
+            yield
             after = stage.fingerprint(read_yaml(_PARAMS))
             if changed := [name for name in before if before[name] != after[name]]:
                 if set(changed) & set(stage.deps):  # the kept work may come from either version
@@ -82,53 +105,86 @@ def _guarded(module: str, run: Run, values: dict[str, Any], layout: object) -> I
             raise
 
 
-def _launch(launcher: str, module: str, args: list[str]) -> None:
-    command = [*shlex.split(launcher), "-m", module, *args]
-    if shutil.which(command[0]) is None:
-        raise InputError(f"run.launcher starts with {command[0]!r}, which is not on the PATH.")
-    status = subprocess.run(command, env={**os.environ, _WORKER_FLAG: "1"}).returncode
-    if status:
-        raise InputError(
-            f"A worker of `{shlex.join(command)}` failed (exit status {status}); its message is above. "
-            "Nothing was recorded, and the next run resumes."
-        )
-
-
 def _work_in_group(main: Callable[[Run], None], module: str, run: Run, values: dict[str, Any]) -> None:
     from innerworks.pipeline import workers
 
     with workers.joined(run.device), ExitStack() as stack:
         if workers.is_leader():
-            layout = [run.device.type, workers.count()]
-            run.scratch = stack.enter_context(_guarded(module, run, values, layout))
+            stack.enter_context(_guarded(module, run, values, [run.device.type, workers.count()]))
         # All take the leader's folder and params, even if params.yaml was edited while they started.
         run.scratch, run.params = workers.gather((run.scratch, run.params))[0]
         main(run)
         workers.gather(None)  # the leader must not call the stage finished before the others are
 
 
-def _run(main: Callable[[Run], None], parallel: bool) -> None:
-    spec = sys.modules["__main__"].__spec__
-    if spec is None:
-        raise InputError("Start a stage with `dvc repro` or `python -m stages.NAME`.")
-    values = read_yaml(_PARAMS)
-    run = Run(parse_params(values), sys.argv[1:])
-    if not parallel:
-        with _guarded(spec.name, run, values, None) as run.scratch:
-            main(run)
-    elif run.params.run.launcher and _WORKER_FLAG not in os.environ:
-        _launch(run.params.run.launcher, spec.name, run.args)
+def _work_here(main: Callable[[Run], None], run: Run, meeting: str) -> None:
+    """One of `run.workers`. The process that started them holds the guard."""
+    from innerworks.pipeline import workers
+
+    with _plain_errors(), workers.joined(run.device, meeting):
+        main(run)
+        workers.gather(None)
+
+
+def _in_parallel(
+    main: Callable[[Run], None], module: str, run: Run, values: dict[str, Any], each_needs: int | None
+) -> None:
+    from innerworks.pipeline import launching
+    from innerworks.pipeline.devices import choose_device
+
+    how = run.params.run
+    if launching.is_worker():
+        _work_in_group(main, module, run, values)
+    elif how.launcher:
+        launching.launch(how.launcher, module, run.args)
+    elif each_needs is None or (count := launching.local_count(how, each_needs)) == 1:
+        _work_in_group(main, module, run, values)
     else:
-        _work_in_group(main, spec.name, run, values)
+        device = choose_device(how.device)
+        with _guarded(module, run, values, [device.type, count]):
+            launching.start_here(partial(_work_here, main, run), count, device)
 
 
-def run_stage(main: Callable[[Run], None], *, parallel: bool = False) -> None:
-    """Run `main`; with `parallel`, in every worker of `run.launcher`, of which the leader writes outputs."""
+@contextmanager
+def _plain_errors() -> Iterator[None]:
     show_messages()
     reuse_freed_memory()
     try:
-        _run(main, parallel)
+        yield
     except (InputError, OSError) as error:
         sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("Interrupted. The next run resumes.")
+
+
+def run_stage(
+    main: Callable[[Run], None],
+    *,
+    parallel: bool = False,
+    deals: bool | Callable[[Run], int] = False,
+    is_off: Callable[[Run], bool] = lambda run: False,
+) -> None:
+    """Run a stage's `main`.
+
+    Args:
+        parallel: Run it in every worker of `run.launcher`, of which the leader writes outputs.
+        deals: Its jobs are independent, so that `run.workers` local workers serve it well too. A function
+            gives the bytes that each of them needs.
+        is_off: Whether it has no work, and so needs neither workers nor a guard.
+    """
+    with _plain_errors():
+        spec = sys.modules["__main__"].__spec__
+        if spec is None:
+            raise InputError("Start a stage with `dvc repro` or `python -m stages.NAME`.")
+        values = read_yaml(_PARAMS)
+        run = Run(parse_params(values), sys.argv[1:])
+        if is_off(run):
+            main(run)
+        elif parallel:
+            each_needs = deals(run) if callable(deals) else _SMALL_WORKER if deals else None
+            _in_parallel(main, spec.name, run, values, each_needs)
+        else:
+            with _guarded(spec.name, run, values, None):
+                logger.info("%s: cpu", run.name)
+                main(run)
+    gc.freeze()  # or Python would spend a second of its exit on collecting what torch has built

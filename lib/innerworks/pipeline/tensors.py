@@ -1,10 +1,12 @@
 """Atomic, versioned tensor files in the safetensors format."""
 
+import hashlib
 import json
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
+import torch
 from safetensors import SafetensorError
 from safetensors.torch import safe_open, save_file
 from torch import Tensor
@@ -41,3 +43,21 @@ def load_tensors(path: str | Path, kind: str) -> tuple[dict[str, Tensor], dict[s
             raise ValueError(str(error)) from error
         content = content_of(path, kind, meta | {"tensors": tensors})
         return content.pop("tensors"), content
+
+
+def tensor_hash(tensors: Mapping[str, Tensor]) -> str:
+    """Tells weights apart by their names, shapes and bits. It is the same on every device.
+
+    Only each row's sum, as integers, leaves the device, so even 8 billion weights take a moment. That notices
+    any training or edit, but is no defence against a collision made on purpose.
+    """
+    digest = hashlib.sha256()
+    for name, tensor in sorted(tensors.items()):
+        digest.update(f"{name} {tensor.dtype} {tuple(tensor.shape)}".encode())
+        if tensor.is_meta or not tensor.numel():
+            continue
+        bits = torch.atleast_1d(tensor.detach()).contiguous().view(torch.uint8)
+        if bits.dim() > 1 and bits.shape[-1] % 8 == 0 and bits.storage_offset() % 8 == 0:
+            bits = bits.view(torch.int64).sum(-1)
+        digest.update(bits.cpu().numpy().tobytes())
+    return digest.hexdigest()

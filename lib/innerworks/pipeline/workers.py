@@ -1,8 +1,9 @@
-"""The processes that a launcher started. In a single process everything here is a no-op."""
+"""The processes that share a stage's work. In a single process everything here is a no-op."""
 
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
 from typing import Any, TypeVar
 
@@ -16,8 +17,20 @@ T = TypeVar("T")
 _PATIENCE = timedelta(hours=12)
 
 
-def _joined() -> bool:
+_alone = ContextVar("alone", default=False)
+
+
+def _in_group() -> bool:
     return dist.is_available() and dist.is_initialized()
+
+
+def _joined() -> bool:
+    return _in_group() and not _alone.get()
+
+
+def speaks() -> bool:
+    """Whether this is the process that the user hears from, even while each does a job of its own."""
+    return not _in_group() or dist.get_rank() == 0
 
 
 def rank() -> int:
@@ -51,14 +64,40 @@ def gather(value: T) -> list[T]:
     return values
 
 
+def hand(costs: Sequence[float]) -> list[int]:
+    """This worker's jobs, by number. The costliest are dealt first, each to the worker with least so far."""
+    loads, mine = [0.0] * count(), []
+    for job in sorted(range(len(costs)), key=lambda job: -costs[job]):
+        worker = loads.index(min(loads))
+        loads[worker] += costs[job]
+        if worker == rank():
+            mine.append(job)
+    return sorted(mine)
+
+
+def alone(job: Callable[[], T]) -> T:
+    """Do a job that was dealt to this worker as if there were no others, so that it shares nothing."""
+    before = _alone.set(True)
+    try:
+        return job()
+    finally:
+        _alone.reset(before)
+
+
 @contextmanager
-def joined(device: torch.device) -> Iterator[None]:
-    """Join the group that torchrun describes in the environment, if it does."""
+def joined(device: torch.device, meeting: str | None = None) -> Iterator[None]:
+    """Join the group that the environment describes, if it does. `meeting` is a URL, if not torchrun's."""
     if device.type == "cuda":
         torch.cuda.set_device(device)
     if "WORLD_SIZE" not in os.environ or "RANK" not in os.environ:
         yield
         return
-    dist.init_process_group("cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo", timeout=_PATIENCE)
+    dist.init_process_group(
+        "cpu:gloo,cuda:nccl" if device.type == "cuda" else "gloo",
+        meeting,
+        timeout=_PATIENCE,
+        world_size=int(os.environ["WORLD_SIZE"]),
+        rank=int(os.environ["RANK"]),
+    )
     yield
     dist.destroy_process_group()
