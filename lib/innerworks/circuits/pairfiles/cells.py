@@ -7,7 +7,7 @@ import warnings
 
 from innerworks.circuits.engine.pairs import Answer
 from innerworks.circuits.pairfiles.limits import MAX_CHARACTERS
-from innerworks.circuits.pairfiles.records import Cell, Number, Unreadable
+from innerworks.circuits.pairfiles.records import Cell, Number, RowError, Unreadable
 from innerworks.pipeline.errors import InputError
 
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
@@ -18,15 +18,25 @@ _NUMBER_LIST = re.compile(r"\[\s*\d+(?:[\s,]+\d+)*\s*\]")
 _WRAPPER = re.compile(r"(?:np\.u?int\d+|np\.str_|tensor|array)\(([^()]*)\)")
 _ID = re.compile(r"([0-9]{1,9})(?:\.00?)?")  # pandas writes 5.0 in a column that had a gap.
 _SPREADSHEET_ERRORS = {"#NAME?", "#VALUE!", "#REF!", "#DIV/0!", "#NUM!", "#ERROR!"}
+_EMPTY, _MALFORMED, _UNREADABLE = "an empty cell", "a malformed list", "an unreadable cell"
+
+
+def list_item(cell: Cell, place: int, where: str) -> str:
+    """One item of a cell that holds a list, such as `[correct, incorrect]`."""
+    value = _filled(cell, where)
+    items = value if isinstance(value, list) else _text_items(value, where)
+    if items is None or place >= len(items):
+        raise RowError(f"{where} is {str(value)[:60]!r}, not a list with an item [{place}].", _MALFORMED)
+    return items[place]
 
 
 def prompt(cell: Cell, where: str) -> str:
     """A cell as a prompt, never trimmed. `where` names the cell in messages."""
     text = _filled(cell, where)
     if isinstance(text, list):
-        raise InputError(f"{where} is a list; a prompt is one piece of text.")
+        raise RowError(f"{where} is a list; a prompt is one piece of text.", _UNREADABLE)
     if not text.strip():
-        raise InputError(f"{where} holds only white space.")
+        raise RowError(f"{where} holds only white space.", _EMPTY)
     return str(text)
 
 
@@ -41,7 +51,7 @@ def text_answer(cell: Cell, where: str, *, declared: bool) -> Answer:
         )
     answers = [str(value)] if items is None else [str(item) for item in items]
     if "" in answers:
-        raise InputError(f"{where} has an empty answer in its list.")
+        raise RowError(f"{where} has an empty answer in its list.", _EMPTY)
     return tuple(dict.fromkeys(answers))
 
 
@@ -56,24 +66,27 @@ def id_answer(cell: Cell, where: str) -> Answer:
         items = re.findall(r"[^\s,]+", text[1:-1]) if text[:1] + text[-1:] in ("[]", "()", "{}") else [text]
     ids = [int(match[1]) for item in items if (match := _ID.fullmatch(item.strip()))]
     if not ids or len(ids) != len(items):
-        raise InputError(
+        raise RowError(
             f"{where} is {str(value)[:60]!r}, not a token id such as 318 or a list such as [318, 389]. If "
-            "the answers are text, map their columns as correct_text and incorrect_text."
+            "the answers are text, map their columns as correct_text and incorrect_text.",
+            "not a token id",
         )
     return tuple(dict.fromkeys(ids))
 
 
 def _filled(cell: Cell, where: str) -> str | list[str]:
     if isinstance(cell, Unreadable):
-        raise InputError(f"{where} {cell.reason}")
+        raise RowError(f"{where} {cell.reason}", _UNREADABLE)
     if not cell:
-        raise InputError(f"{where} is empty. Fill it in or remove the row.")
+        raise RowError(f"{where} is empty. Fill it in or remove the row.", _EMPTY)
     if isinstance(cell, list):
         return cell
     if len(cell) > MAX_CHARACTERS:
-        raise InputError(f"{where} has {len(cell):,} characters; the limit is {MAX_CHARACTERS:,}.")
+        raise RowError(f"{where} has {len(cell):,} characters; the limit is {MAX_CHARACTERS:,}.", _UNREADABLE)
     if cell in _SPREADSHEET_ERRORS:
-        raise InputError(f"{where} is {cell}: a spreadsheet took the text for a formula. Type it again.")
+        raise RowError(
+            f"{where} is {cell}: a spreadsheet took the text for a formula. Type it again.", _UNREADABLE
+        )
     guarded = re.fullmatch(r'="([^"]+)"', cell)  # The usual way to keep Excel from changing 007.
     return guarded[1] if guarded else cell
 
@@ -86,9 +99,10 @@ def _text_items(cell: str, where: str) -> list[str] | None:
     if _TEXT_LIST.fullmatch(text):
         return [_unquote(item, where) for item in re.findall(_QUOTED, text)]
     if text == "[]" or _BROKEN_LIST.match(text):
-        raise InputError(
+        raise RowError(
             f"{where} is {cell[:60]!r}, which looks like a set of answers but is empty or malformed. "
-            'Write a set as ["gem", "gems"], with straight quotes.'
+            'Write a set as ["gem", "gems"], with straight quotes.',
+            _MALFORMED,
         )
     return None
 
@@ -101,4 +115,6 @@ def _unquote(item: str, where: str) -> str:
             with warnings.catch_warnings(action="error"):
                 return ast.literal_eval(item)
         except (SyntaxError, ValueError):
-            raise InputError(f"{where}: {item[:60]} has a backslash that escapes nothing.") from None
+            raise RowError(
+                f"{where}: {item[:60]} has a backslash that escapes nothing.", _MALFORMED
+            ) from None

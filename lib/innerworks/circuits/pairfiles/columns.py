@@ -15,9 +15,14 @@ _ID_ENDINGS = ("_idx", "_id", "_ids", "_token_id", "_token_ids")
 _USUAL_NAMES = {
     "clean": ("clean", "clean_prompt"),
     "corrupted": ("corrupted", "corrupted_prompt", "corrupt", "corrupt_prompt"),
-    **{role: (role, f"{role}_answer", *(role + ending for ending in _ID_ENDINGS)) for role in ANSWERS},
+    **{
+        role: (role, f"{role}_answer", *(role + ending for ending in _ID_ENDINGS), in_auto_circuit)
+        for role, in_auto_circuit in zip(ANSWERS, ("answers", "wrong_answers"), strict=True)
+    },
 }
 _KEYS = (*ROLES, *(f"{role}_{kind}" for role in ANSWERS for kind in ("ids", "text")))
+_ITEM = re.compile(r"(.+)\[([0-9]{1,4})\]")
+_RECIPES = "docs/pair-files.md has a recipe, under"
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,8 @@ class Column:
     name: str
     ids: bool
     declared: bool
+    item: int | None = None
+    """Where the column holds lists: the place of the one item to take."""
 
 
 def plain_name(header: str) -> str:
@@ -56,37 +63,83 @@ class ColumnFinder:
 
     def count(self, header: Sequence[str]) -> int:
         """How many of the four columns this row names."""
-        return sum(bool(self._places(role, header)) for role in ROLES)
+        return sum(bool(self._find(role, header)[0]) for role in ROLES)
 
     def locate(self, header: Sequence[str], origin: str) -> dict[str, Column]:
         """The column of each role. A missing, repeated or shared one is refused."""
-        places = {role: self._places(role, header) for role in ROLES}
-        if missing := [role for role in ROLES if not places[role]]:
+        places = {role: self._find(role, header) for role in ROLES}
+        if missing := [role for role in ROLES if not places[role][0]]:
             wanted = [f"{self._mapped[r]!r} (for {r})" if r in self._mapped else repr(r) for r in missing]
             present = ", ".join(repr(cell[:40]) for cell in header[:30] if cell.strip())
             raise InputError(
                 f"{origin}: no column named {' or '.join(wanted)} among {present}. A pair file has the "
                 f"header {', '.join(ROLES)}; map other names with `columns`, as in {missing[0]}=NAME."
+                + _what_is_lacking(header, missing)
             )
         found: dict[str, Column] = {}
-        for role, (index, *others) in places.items():
+        for role, ((index, *others), item) in places.items():
             name = header[index].strip()
             if others:
                 raise InputError(
                     f"{origin}: columns {index + 1} and {others[0] + 1} are both named {name!r}. Rename one."
                 )
-            if twin := next((other for other, column in found.items() if column.index == index), None):
-                raise InputError(f"{origin}: column {name!r} cannot be both {twin} and {role}.")
+            for other, column in found.items():
+                if column.index == index and (column.item == item or None in (column.item, item)):
+                    raise InputError(
+                        f"{origin}: column {name!r} cannot be both {other} and {role}. If it holds lists of "
+                        f"the two, map them as {other}={name}[0] and {role}={name}[1]."
+                    )
             kind = self._kinds.get(role)
             ids = kind == "ids" if kind else role in ANSWERS and plain_name(name).endswith(_ID_ENDINGS)
-            found[role] = Column(index, name, ids, declared=bool(kind))
+            found[role] = Column(index, name, ids, declared=bool(kind), item=item)
         return found
 
-    def _places(self, role: str, header: Sequence[str]) -> list[int]:
-        if role in self._mapped and self._mapped[role] in header:
-            return [index for index, cell in enumerate(header) if cell == self._mapped[role]]
-        names = [plain_name(cell[:200]).replace("_", "") for cell in header]
-        for wanted in [plain_name(self._mapped[role])] if role in self._mapped else _USUAL_NAMES[role]:
-            if wanted and (places := [i for i, name in enumerate(names) if name == wanted.replace("_", "")]):
-                return places
-        return []
+    def _find(self, role: str, header: Sequence[str]) -> tuple[list[int], int | None]:
+        """Where a role's name stands in the header, and the item that a name such as `answers[0]` picks."""
+        name = self._mapped.get(role)
+        if name is None:
+            return _places(_USUAL_NAMES[role], header), None
+        picked = None if name in header else _ITEM.fullmatch(name)
+        name, item = (picked[1], int(picked[2])) if picked else (name, None)
+        exact = [index for index, cell in enumerate(header) if cell == name]
+        return exact or _places([plain_name(name)], header), item
+
+
+def _places(wanted: Sequence[str], header: Sequence[str]) -> list[int]:
+    """The columns that bear the first of these plain names that the header has."""
+    names = [plain_name(cell[:200]).replace("_", "") for cell in header]
+    for name in wanted:
+        if name and (places := [i for i, other in enumerate(names) if other == name.replace("_", "")]):
+            return places
+    return []
+
+
+def _what_is_lacking(header: Sequence[str], missing: Sequence[str]) -> str:
+    """More sentences for the kinds of published file that no mere renaming turns into pairs."""
+
+    def has(name: str) -> bool:
+        return bool(_places([name], header))
+
+    if has("one_prefix_prefix"):
+        return (
+            " This BLiMP file has one prompt and two answers. It lacks a corrupted prompt, after which the "
+            f"bad word would be right: {_RECIPES} 'BLiMP'."
+        )
+    if has("two_prefix_word"):
+        return (
+            " This BLiMP file has two prompts and one answer. It lacks the answer that would be right after "
+            f"the bad prefix: {_RECIPES} 'BLiMP'."
+        )
+    if has("sentence_good"):
+        return (
+            " This BLiMP file has whole sentences only. It lacks two prompts, and an answer after each: use "
+            "a paradigm with one_prefix or two_prefix fields."
+        )
+    if set(missing) - set(ANSWERS):
+        return ""
+    if has("answers"):
+        return " If `answers` holds [correct, incorrect], map correct=answers[0] and incorrect=answers[1]."
+    return (
+        " If the file has only a label, such as a threshold or a class, it lacks the answers that the label "
+        f"stands for: {_RECIPES} 'Files with only a label'."
+    )

@@ -8,7 +8,7 @@ from itertools import islice
 
 from innerworks.circuits.pairfiles.columns import ColumnFinder
 from innerworks.circuits.pairfiles.limits import HEADER_ROWS, MAX_CHARACTERS, bounded
-from innerworks.circuits.pairfiles.records import Record, Row, find_header, grid_records
+from innerworks.circuits.pairfiles.records import Record, Row, RowError, find_header, grid_records
 from innerworks.pipeline.errors import InputError
 
 _SEPARATORS = ",\t;|"
@@ -21,21 +21,24 @@ def read_delimited(text: str, finder: ColumnFinder, name: str) -> list[Record]:
     text = text.split("\n", skipped)[-1]
 
     padded = _is_padded(text, separator)
+
+    def parse(quotes: bool) -> list[Row]:
+        return bounded(_rows(text, separator, skipped, name, padded=padded, quotes=quotes), name, header=True)
+
     try:
-        header, *body = bounded(_rows(text, separator, skipped, name, padded=padded, quotes=True), name)
+        header, *body = parse(quotes=True)
     except _QuotingError:
         if separator != "\t":
             raise
         # Scripts join cells with tabs and quote nothing, so a prompt may open with a quotation mark.
-        header, *body = bounded(_rows(text, separator, skipped, name, padded=padded, quotes=False), name)
+        header, *body = parse(quotes=False)
         if any(_looks_quoted(cell) for row in (header, *body) for cell in row.texts):
             raise
     columns = finder.locate(header.texts, f"{name}, row {header.number}")
     body = [row for row in body if not (len(row.cells) == 1 and row.texts[0].startswith("#"))]
     if any(column.index == 0 for column in columns.values()):
         body = _without_row_names(header, body)
-    _check_widths(header, body, separator, name)
-    return grid_records(header, body, finder, name)
+    return grid_records(header, list(_mark_wide(header, body, separator, name)), finder, name)
 
 
 class _QuotingError(InputError):
@@ -103,13 +106,16 @@ def _without_row_names(header: Row, body: list[Row]) -> list[Row]:
     return body
 
 
-def _check_widths(header: Row, body: list[Row], separator: str, name: str) -> None:
-    """Refuses a row wider than the header, unless every row merely ends in a separator."""
+def _mark_wide(header: Row, body: list[Row], separator: str, name: str) -> Iterator[Row]:
+    """A row wider than the header is at fault, unless every row merely ends in a separator."""
     width = len(header.cells)
     ragged = len({len(row.cells) for row in body}) > 1
     for row in body:
         if len(row.cells) > width and (ragged or any(text.strip() for text in row.texts[width:])):
-            raise InputError(
+            message = (
                 f"{name}, row {row.number}: {len(row.cells)} cells under a header of {width}. "
                 f"Put a cell that contains {separator!r} in double quotes."
             )
+            yield Row(row.number, row.cells, RowError(message, "more cells than the header"))
+        else:
+            yield row

@@ -1,13 +1,13 @@
-"""JSON Lines, and the same objects indented or in one array."""
+"""JSON Lines, and the same objects indented, in one array, or in an array under a key."""
 
 import json
 import re
 from collections.abc import Iterator
 from typing import Any
 
-from innerworks.circuits.pairfiles.columns import Column, ColumnFinder
+from innerworks.circuits.pairfiles.columns import ROLES, Column, ColumnFinder
 from innerworks.circuits.pairfiles.limits import bounded
-from innerworks.circuits.pairfiles.records import Cell, Number, Record, Unreadable
+from innerworks.circuits.pairfiles.records import Cell, Number, Record, RowError, Unreadable
 from innerworks.pipeline.errors import InputError
 
 # What may stand between objects: an array's own punctuation, and comment lines.
@@ -27,16 +27,37 @@ def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[Record]:
     """A record per object. Objects need not all have the same keys."""
     layouts: dict[tuple[str, ...], dict[str, Column]] = {}
     records = []
-    for line, item in bounded(_values(text, name), name):
-        origin = f"{name}, line {line}"
-        if not isinstance(item, _Object):
-            raise InputError(f'{origin}: expected one object for each pair, as in {{"clean": ...}}.')
-        keys = tuple(key for key, _ in item)
-        if keys not in layouts:
-            layouts[keys] = finder.locate(keys, origin)
-        columns = layouts[keys]
-        records.append(Record(origin, columns, {r: _cell(item[c.index][1]) for r, c in columns.items()}))
+    for origin, item in bounded(_items(text, finder, name), name):
+        try:
+            if not isinstance(item, _Object):
+                raise InputError(f'{origin}: expected one object for each pair, as in {{"clean": ...}}.')
+            keys = tuple(key for key, _ in item)
+            if keys not in layouts:
+                layouts[keys] = finder.locate(keys, origin)
+        except InputError as error:
+            records.append(Record(origin, {}, {}, RowError(str(error), "a missing or repeated key")))
+        else:
+            columns = layouts[keys]
+            records.append(Record(origin, columns, {r: _cell(item[c.index][1]) for r, c in columns.items()}))
+    if records and not layouts and records[0].fault:  # Then it is no fault of single rows.
+        raise InputError(str(records[0].fault))
     return records
+
+
+def _items(text: str, finder: ColumnFinder, name: str) -> Iterator[tuple[str, Any]]:
+    """Each pair's place and value. An object that is no pair may wrap them, as auto-circuit's does."""
+    for line, value in _values(text, name):
+        fields = value if isinstance(value, _Object) else ()
+        arrays = [(key, v) for key, v in fields if isinstance(v, list) and v and isinstance(v[0], _Object)]
+        if not arrays or finder.count([key for key, _ in fields]) == len(ROLES):
+            yield f"{name}, line {line}", value
+            continue
+        if len(arrays) > 1:
+            keys = " and ".join(repr(key[:40]) for key, _ in arrays[:5])
+            raise InputError(f"{name}, line {line}: {keys} each hold a list of objects. Keep one in a file.")
+        ((key, items),) = arrays
+        for number, item in enumerate(items, start=1):
+            yield f"{name}, item {number} of {key[:40]!r}", item
 
 
 def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:

@@ -22,10 +22,10 @@ def check_size(size: int, name: str) -> None:
         )
 
 
-def bounded(rows: Iterable[T], name: str) -> list[T]:
-    """All the rows, without reading further than one past the limit."""
-    taken = list(islice(rows, MAX_ROWS + 1))
-    if len(taken) > MAX_ROWS:
+def bounded(rows: Iterable[T], name: str, *, header: bool = False) -> list[T]:
+    """All the rows, without reading further than one past the limit. A `header` row does not count."""
+    taken = list(islice(rows, MAX_ROWS + header + 1))
+    if len(taken) > MAX_ROWS + header:
         raise InputError(
             f"{name} has more than {MAX_ROWS:,} rows, the limit for a pair file. "
             "Use a sample: a few hundred pairs are enough for a circuit."

@@ -12,14 +12,15 @@ from innerworks.circuits.pairfiles.columns import ANSWERS, PROMPTS, ColumnFinder
 from innerworks.circuits.pairfiles.delimited import read_delimited
 from innerworks.circuits.pairfiles.jsonlines import looks_like_json, read_json_lines
 from innerworks.circuits.pairfiles.limits import MAX_BYTES, check_size
-from innerworks.circuits.pairfiles.records import Record
+from innerworks.circuits.pairfiles.records import Cell, Record, RowError
+from innerworks.circuits.pairfiles.skipping import KeptPairs, keep
 from innerworks.circuits.pairfiles.workbook import read_workbook
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.text import decode
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\u2060\ufeff\ufffd]")
 _ENCODING_REMEDY = (
-    "Pair files are CSV, TSV, JSON Lines or xlsx. Save the file as UTF-8 ('CSV UTF-8' in Excel), or set "
+    "Pair files are CSV, TSV, JSON or xlsx. Save the file as UTF-8 ('CSV UTF-8' in Excel), or set "
     "`encoding`: cp1252 for Western European Windows, cp932 for Japanese Windows."
 )
 _OTHER_FORMATS = {
@@ -38,16 +39,20 @@ def read_pairs(
     verbatim: bool = False,
     sheet: str | None = None,
     encoding: str | None = None,
-) -> list[Pair]:
-    """The pairs in a CSV, TSV, JSON Lines or xlsx file, in file order.
+    skip_unusable: bool = False,
+) -> KeptPairs:
+    """The pairs in a CSV, TSV, JSON, JSON Lines or xlsx file, in file order.
 
     Args:
         columns: The file's own names for `clean`, `corrupted`, `correct` and `incorrect`. The keys
             `correct_ids` and `correct_text` (likewise for `incorrect`) also say what the column holds.
+            A name such as `answers[0]` takes one item of a column of lists.
         tokenizer: Hub id or folder of the tokenizer that made the file's token ids, if it has any.
         verbatim: Never put a space before an answer, and expect characters such as the no-break space.
         sheet: The sheet to read, where several of a workbook's sheets hold pairs.
         encoding: The encoding of a text file that is not Unicode, such as cp1252.
+        skip_unusable: Leave out rows that cannot be read, with a warning, and count them by reason in the
+            list's `dropped`. `usable_pairs` does the same for those that a model's tokenizer cannot align.
 
     Raises:
         InputError: Naming the row and column, for anything that is missing or could be read in two ways.
@@ -56,8 +61,14 @@ def read_pairs(
     records = _records(file, ColumnFinder(columns or {}, file.name), sheet, encoding)
     if not records:
         raise InputError(f"{file.name} holds no pairs.")
-    pairs = [_pair(record, tokenizer, verbatim) for record in records]
-    _check_numbers(records, pairs, tokenizer, file.name)
+    read, faults = [], []
+    for record in records:
+        try:
+            read.append(_pair(record, tokenizer, verbatim))
+        except RowError as fault:
+            faults.append((fault.reason, str(fault)))
+    pairs = keep(read, faults, skip=skip_unusable)
+    _check_numbers(next(record for record in records if record.columns), pairs, tokenizer, file.name)
     if not verbatim:
         _warn_of_invisible(pairs)
     return pairs
@@ -76,7 +87,7 @@ def _records(file: Path, finder: ColumnFinder, sheet: str | None, encoding: str 
         return read_workbook(data, finder, file.name, sheet)
     for start, what in _OTHER_FORMATS.items():
         if data.startswith(start):
-            raise InputError(f"{file.name} is {what}. Pair files are CSV, TSV, JSON Lines or xlsx.")
+            raise InputError(f"{file.name} is {what}. Pair files are CSV, TSV, JSON or xlsx.")
     text = decode(data, file.name, encoding, _ENCODING_REMEDY)
     if not text.strip():
         return []
@@ -86,14 +97,21 @@ def _records(file: Path, finder: ColumnFinder, sheet: str | None, encoding: str 
 
 
 def _pair(record: Record, tokenizer: str | None, verbatim: bool) -> Pair:
+    if record.fault:
+        raise record.fault
+
     def where(role: str) -> str:
         return f"{record.origin}: column {record.columns[role].name!r}"
+
+    def cell(role: str) -> Cell:
+        whole, place = record.cells[role], record.columns[role].item
+        return whole if place is None else cells.list_item(whole, place, where(role))
 
     def answer(role: str) -> Answer:
         column = record.columns[role]
         if not column.ids:
-            return cells.text_answer(record.cells[role], where(role), declared=column.declared)
-        ids = cells.id_answer(record.cells[role], where(role))
+            return cells.text_answer(cell(role), where(role), declared=column.declared)
+        ids = cells.id_answer(cell(role), where(role))
         if tokenizer is None:
             raise InputError(
                 f"{where(role)} holds token ids, which mean other words to another tokenizer. Set "
@@ -101,7 +119,7 @@ def _pair(record: Record, tokenizer: str | None, verbatim: bool) -> Pair:
             )
         return ids
 
-    clean, corrupted = (cells.prompt(record.cells[role], where(role)) for role in PROMPTS)
+    clean, corrupted = (cells.prompt(cell(role), where(role)) for role in PROMPTS)
     correct, incorrect = map(answer, ANSWERS)
     has_ids = any(column.ids for column in record.columns.values())
     return Pair(
@@ -115,9 +133,9 @@ def _pair(record: Record, tokenizer: str | None, verbatim: bool) -> Pair:
     )
 
 
-def _check_numbers(records: list[Record], pairs: list[Pair], tokenizer: str | None, name: str) -> None:
+def _check_numbers(first: Record, pairs: list[Pair], tokenizer: str | None, name: str) -> None:
     """Numbers in a plainly named column are text. Say so where they look more like token ids."""
-    if any(records[0].columns[role].ids or records[0].columns[role].declared for role in ANSWERS):
+    if any(first.columns[role].ids or first.columns[role].declared for role in ANSWERS):
         return
     answers = [str(answer) for pair in pairs for answer in (*pair.correct, *pair.incorrect)]
     if not all(answer.isdecimal() for answer in answers):

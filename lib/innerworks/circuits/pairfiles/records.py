@@ -12,6 +12,14 @@ class Number(str):
     """A JSON number, spelled as in the file."""
 
 
+class RowError(InputError):
+    """A fault of one row, which leaves the others usable. `reason` is a few words under which to count it."""
+
+    def __init__(self, message: str, reason: str = "") -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 @dataclass(frozen=True)
 class Unreadable:
     """A cell whose text cannot be known. It is an error only in a column that is used."""
@@ -28,6 +36,7 @@ class Row:
 
     number: int
     cells: Sequence[Cell]
+    fault: RowError | None = None
 
     @property
     def texts(self) -> list[str]:
@@ -42,11 +51,12 @@ class Row:
 
 @dataclass(frozen=True)
 class Record:
-    """One pair's four cells and their columns, both by role."""
+    """One pair's four cells and their columns, both by role; or the `fault` that hides them."""
 
     origin: str
     columns: dict[str, Column]
     cells: dict[str, Cell]
+    fault: RowError | None = None
 
 
 def find_header(rows: Sequence[Row], finder: ColumnFinder) -> tuple[int, int]:
@@ -64,9 +74,9 @@ def grid_records(header: Row, body: Sequence[Row], finder: ColumnFinder, name: s
         origin = f"{name}, row {row.number}"
         cells = {role: row.cells[c.index] if c.index < len(row.cells) else "" for role, c in columns.items()}
         texts = [text.strip() for text in Row(row.number, list(cells.values())).texts]
-        if texts == names or not any(texts):
+        if not row.fault and (texts == names or not any(texts)):
             continue
         if {text.casefold() for text in texts} == {name.casefold() for name in names}:
             raise InputError(f"{origin}: a second header, unlike the first. Keep one table in a file.")
-        records.append(Record(origin, columns, cells))
+        records.append(Record(origin, columns, cells, row.fault))
     return records

@@ -61,7 +61,7 @@ def _choose_sheet(
     if len(complete) > 1:
         raise InputError(f"{name}: the sheets {', '.join(complete)} all hold pairs. Choose one with `sheet`.")
     title = max(counts, key=counts.__getitem__)
-    return title, bounded(contents[title], name)
+    return title, bounded(contents[title], name, header=True)
 
 
 def _rows(results: Any, formulas: Any) -> Iterator[Row]:

@@ -4,7 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
-from innerworks.pipeline.params.base import Count, Positive, Section, Share
+from innerworks.pipeline.params.base import Count, Positive, Section
 
 TaskName = Literal[
     "arithmetic",
@@ -41,6 +41,7 @@ class OwnTask(Section):
     verbatim: bool = False
     sheet: Text | None = None
     encoding: Text | None = None
+    skip_unusable: bool = False
     chat: bool = False
     reply: str = ""
 
@@ -92,7 +93,7 @@ class CircuitsParams(Section):
     first_token: bool = True
     pairs: PairParams
     steps: Positive
-    share: Share
+    share: Annotated[float, Field(gt=0, le=1)]
     verify_pairs: Count
     controls: ControlParams
     statistics: StatisticsParams
