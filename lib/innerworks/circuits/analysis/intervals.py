@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from innerworks.circuits.engine.scores import Scores, iou
+from innerworks.circuits.engine.scores import Circuit, Scores, iou
 
 _IOU_RESAMPLES = 100  # each ranks every edge of every task anew, and only their spread is used
 
@@ -85,16 +85,21 @@ class Bootstrap:
         return Estimate(iou_matrix(scores, share), resampled, folds=min(len(s.counts) for s in scores))
 
 
+def _overlap(first: Circuit, second: Circuit) -> float:
+    """Circuits without edges tell nothing of how alike two tasks are."""
+    return iou(first, second) if len(first) or len(second) else np.nan
+
+
 def iou_matrix(scores: Sequence[Scores], share: float) -> NDArray:
     """[tasks, tasks]: the IoU of the circuits of this size."""
     circuits = [s.top(share) for s in scores]
-    return np.array([[iou(first, second) for second in circuits] for first in circuits])
+    return np.array([[_overlap(first, second) for second in circuits] for first in circuits])
 
 
 def split_half_iou(scores: Scores, share: float) -> float:
     """A task's IoU with itself, from the even and the odd folds of its pairs."""
     folds = np.arange(len(scores.counts))
-    return iou(scores.of_folds(folds[::2]).top(share), scores.of_folds(folds[1::2]).top(share))
+    return _overlap(scores.of_folds(folds[::2]).top(share), scores.of_folds(folds[1::2]).top(share))
 
 
 def competence(task: str, arrays: Mapping[str, NDArray], bootstrap: Bootstrap) -> dict[str, float | bool]:

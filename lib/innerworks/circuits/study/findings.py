@@ -12,7 +12,7 @@ from scipy.cluster.hierarchy import linkage
 
 from innerworks.circuits import baselines
 from innerworks.circuits.analysis import anatomy
-from innerworks.circuits.analysis.groups import compare, normalise
+from innerworks.circuits.analysis.groups import Normalisation, compare, normalise
 from innerworks.circuits.analysis.intervals import (
     Bootstrap,
     Estimate,
@@ -96,11 +96,18 @@ class Findings:
             if measured.scores
         }
 
+    @property
+    def _normalisation(self) -> Normalisation:
+        """A single task's faithfulness over itself would read 1, whatever it is."""
+        return self.params.statistics.normalise if len(self.tasks) > 1 else "none"
+
     def _normalised(self, matrix: Estimate) -> Estimate:
-        return matrix.map(lambda values: normalise(values, self.params.statistics.normalise))
+        return matrix.map(lambda values: normalise(values, self._normalisation))
 
     def _chance(self, circuits: Sequence[Circuit]) -> np.ndarray:
-        return np.array([[baselines.chance_iou(a, b) for b in circuits] for a in circuits])
+        return np.array(
+            [[baselines.chance_iou(a, b) if len(a) else np.nan for b in circuits] for a in circuits]
+        )
 
     def _members(self, column: str, labels: Sequence[str], solved_only: bool = False) -> list[list[int]]:
         table = self.competence[self.competence.solved] if solved_only else self.competence
@@ -111,7 +118,7 @@ class Findings:
         for variant, matrix in self.faithfulness.items():
             normalised = self._normalised(matrix).columns("normalised", "normalised_")
             table = cells.assign(
-                **matrix.columns("faithfulness"), **normalised, normalised_by=self.params.statistics.normalise
+                **matrix.columns("faithfulness"), **normalised, normalised_by=self._normalisation
             )
             yield "faithfulness" if variant == MAIN else f"faithfulness_{variant}", table
         for variant, matrix in self.iou.items():
@@ -149,7 +156,7 @@ class Findings:
             return estimate.columns(name, f"{name}_")
 
         circuits = list(self.circuits.values())
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "task": self.tasks,
                 **self.faithfulness[MAIN].map(diagonal).columns("own", "own_"),
@@ -163,6 +170,9 @@ class Findings:
                 "core_edges": len(baselines.shared_core(circuits, self.params.controls.core)),
             }
         )
+        if len(circuits) == 1:  # its "core" would be the circuit itself
+            table[["core", "core_low", "core_high", "core_edges"]] = np.nan
+        return table
 
     def _iou_by_size(self) -> pd.DataFrame:
         scores, members = list(self.scores.values()), self._members("group", self.params.statistics.groups)
@@ -210,19 +220,20 @@ class Findings:
         return pd.DataFrame({**source, "item": list(counts), "count": list(counts.values())})
 
     def tables(self) -> dict[str, pd.DataFrame]:
-        """Every table, by the stem of its file."""
+        """Every table that applies, by the stem of its file."""
         tables = {
             "competence": self.competence,
             **dict(self._matrices()),
-            "tests": self.tests,
-            "clusters": self._clusters(),
             "baselines": self.baselines,
             "iou_by_size": self._iou_by_size(),
             "edges_by_node": self._per_task(lambda task: anatomy.edges_by_node(self.circuits[task])),
             "strongest_edges": self._per_task(lambda task: anatomy.strongest_edges(self.scores[task])),
-            "shared_edges": self._shared_edges(),
             "sources": self._per_task(self._sources),
         }
+        if len(self.tasks) > 1:
+            tables |= {"clusters": self._clusters(), "shared_edges": self._shared_edges()}
+        if all(self._members("group", self.params.statistics.groups)):
+            tables["tests"] = self.tests
         for control, measured in self.controls.items():
             if control.tables:
                 tables |= control.tables(measured, self.scores[self.tasks[0]].graph, self.bootstrap)

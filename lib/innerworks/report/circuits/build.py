@@ -8,8 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from innerworks.pipeline.files import write_table
-from innerworks.report.circuits import anatomy, controls, overlap
-from innerworks.report.circuits.published import TABLE_2
+from innerworks.report.circuits import anatomy, controls, overlap, summaries
 from innerworks.report.circuits.results import Results
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.style import save
@@ -23,27 +22,49 @@ class _Report:
         self.items: list[Item] = []
         self.section = "Results"
 
+    def _sources(self) -> list[str]:
+        return [(METRICS / f"{table}.csv").as_posix() for table in sorted(self.results.used)]
+
     def figure(
         self, name: str, title: str, caption: str, draw: Callable[[Results], Figure], needs: str = ""
     ) -> None:
-        if needs and not self.results.path(needs).exists():
+        if needs and needs not in self.results:
             return
         self.results.used = {"competence"}
         save(draw(self.results), self.root / PLOTS / name)
-        sources = [(METRICS / f"{table}.csv").as_posix() for table in sorted(self.results.used)]
-        self.items.append(Item("figure", title, caption, (PLOTS / name).as_posix(), sources, self.section))
+        path = (PLOTS / name).as_posix()
+        self.items.append(Item("figure", title, caption, path, self._sources(), self.section))
 
     def heat_map(self, name: str, title: str, caption: str) -> None:
-        self.figure(name, title, caption, partial(overlap.heat_map, name=name, title=title), needs=name)
+        """A single task's overlap with itself says nothing, and its faithfulness is one number."""
+        if len(self.results.tasks) > 1:
+            self.figure(name, title, caption, partial(overlap.heat_map, name=name, title=title), needs=name)
+        elif name.startswith("faithfulness_") and name in self.results:
+            columns = ["task", "faithfulness", "low", "high"]
+            self.summary(name, title, caption, lambda results: results[name][columns])
 
-    def table(self, name: str, title: str, caption: str, folder: Path = METRICS) -> None:
-        if (self.root / folder / f"{name}.csv").exists():
-            self.items.append(
-                Item("table", title, caption, (folder / f"{name}.csv").as_posix(), (), self.section)
-            )
+    def table(self, name: str, title: str, caption: str) -> None:
+        if name in self.results:
+            path = (METRICS / f"{name}.csv").as_posix()
+            self.items.append(Item("table", title, caption, path, (), self.section))
+
+    def summary(self, name: str, title: str, caption: str, make: Callable[[Results], pd.DataFrame]) -> None:
+        self.results.used = set()
+        path = PLOTS / f"{name}.csv"
+        write_table(self.root / path, make(self.results))
+        self.items.append(Item("table", title, caption, path.as_posix(), self._sources(), self.section))
 
 
 def _results(report: _Report) -> None:
+    results = report.results
+    report.summary(
+        "main_numbers",
+        "Each task and its circuit",
+        "Faithfulness is the share of the gap between clean and corrupted prompts that the task's own "
+        "circuit restores on held-out pairs. Split-half IoU is the overlap of the circuits that two halves "
+        "of its pairs give.",
+        summaries.main_numbers,
+    )
     report.figure(
         "competence",
         "Competence",
@@ -55,46 +76,45 @@ def _results(report: _Report) -> None:
     report.heat_map(
         "faithfulness", "Cross-task faithfulness", "Each row's circuit on each column's held-out pairs."
     )
-    report.figure("dendrogram", "Clusters", "Ward's linkage of the faithfulness rows.", overlap.dendrogram)
+    if len(results.tasks) > 2 and not results["clusters"].empty:  # two leaves can be joined in only one way
+        report.figure(
+            "dendrogram", "Clusters", "Ward's linkage of the faithfulness rows.", overlap.dendrogram
+        )
+    if results.has_test and results.groups:
+        _group_test(report, *results.groups)
 
-    tests = report.results["tests"].query("variant == 'eap-ig' and grouping == 'group'")
-    names = {"between": "calc_lang", "within": "calc_calc", "p": "p", "p_exact": "p_exact"}
-    ours = [
-        {"model": f"This run, {tasks} tasks"}
-        | {f"{r.measure}.{new}": getattr(r, old) for r in rows.itertuples() for old, new in names.items()}
-        for tasks, rows in tests[tests.measure != "raw_faithfulness"].groupby("tasks")
-    ]
-    published = TABLE_2.assign(model=TABLE_2.model + " (published)").to_dict("records")
-    write_table(report.root / PLOTS / "table_2.csv", pd.DataFrame([*ours, *published]))
-    report.table(
-        "table_2",
-        "Table 2 beside the published values",
-        "calc_calc is the mean within the first group, and calc_lang that between the groups. p is the "
-        "paper's Mann-Whitney test; p_exact relabels whole tasks, and is the one to trust. A cell is "
-        "empty where it was not published, or where too few tasks are solved to compute it.",
-        PLOTS,
+
+def _group_test(report: _Report, first: str, second: str) -> None:
+    published = summaries.published_applies(report.results)
+    within, between = ("calc_calc", "calc_lang") if published else ("within", "between")
+    caption = (
+        f"{within} is the mean overlap among the {first} tasks, and {between} theirs with the {second} "
+        "tasks. p is the paper's Mann-Whitney test; p_exact relabels whole tasks, and is the one to trust."
     )
+    if published:
+        caption += " The paper divides each row of faithfulness by its diagonal, and gives no p_exact."
+    title = "Table 2 beside the published values" if published else "Overlap within and between the groups"
+    report.summary("table_2", title, caption, partial(summaries.group_test, published=published))
 
 
 def _controls(report: _Report) -> None:
     report.section = "Controls"
-    report.figure(
-        "tests",
-        "Group tests",
-        "If tasks that answer with digits overlap as much as calculation tasks do, the answer's form may "
-        "explain the result.",
-        overlap.tests,
-    )
+    if report.results.has_test:
+        report.figure(
+            "tests",
+            "Group tests",
+            "If tasks that answer with digits overlap as much as the first group's do, the answer's form may "
+            "explain the result. A test for which there are too few tasks, or solved ones, is left out.",
+            overlap.tests,
+        )
     report.figure(
         "baselines",
         "Floors and ceilings",
-        "Random circuits match a task's circuit by layer and edge type. The core holds the edges common to "
-        "most circuits.",
+        "Random circuits match a task's circuit by layer and edge type."
+        + " The core holds the edges common to most circuits." * (len(report.results.tasks) > 1),
         controls.baselines,
     )
-    report.figure(
-        "iou_by_size", "Overlap over size", "Means over task pairs, at MIB's sizes.", controls.iou_by_size
-    )
+    report.figure("iou_by_size", "Overlap over size", "Means, at MIB's circuit sizes.", controls.iou_by_size)
     report.figure(
         "faithfulness_by_size",
         "Faithfulness over size",
@@ -128,9 +148,10 @@ def build(root: str | Path = ".") -> None:
     _results(report)
     _controls(report)
     report.section = "Circuits"
-    report.figure(
-        "shared", "What two circuits share", "Each edge counts at both of its ends.", anatomy.shared
-    )
+    if len(report.results.tasks) > 1:
+        report.figure(
+            "shared", "What two circuits share", "Each edge counts at both of its ends.", anatomy.shared
+        )
     for task in report.results.tasks:
         report.figure(
             f"circuit_{task}",

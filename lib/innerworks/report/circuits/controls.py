@@ -33,9 +33,12 @@ def baselines(results: Results) -> Figure:
     places = np.arange(len(table))
     fig, (left, right) = figure(9.5, 2.2 + 0.32 * len(table), 1, 2, sharey=True)
     core = f"shared core ({table.core_edges.iloc[0]} of {table.circuit_edges.iloc[0]} edges)"
+    applies = {"own": True, "core": len(table) > 1, "random": table.random.notna().any()}
     for number, (name, label) in enumerate(
         {"own": "own circuit", "core": core, "random": "matched random"}.items()
     ):
+        if not applies[name]:
+            continue
         errors = error_bars(table, name, f"{name}_low", f"{name}_high")
         left.errorbar(
             table[name], places, xerr=errors, fmt=MARKERS[number], color=COLOURS[number], label=label
@@ -44,13 +47,17 @@ def baselines(results: Results) -> Figure:
     right.plot(
         table.split_half_iou, places, MARKERS[0], color=COLOURS[0], label="itself, split-half (ceiling)"
     )
-    right.plot(others.iou, others.task.map(results.tasks.index), "|", color="black", label="each other task")
+    if len(others):
+        right.plot(
+            others.iou, others.task.map(results.tasks.index), "|", color="black", label="each other task"
+        )
     right.plot(table.chance_iou, places, MARKERS[2], color=COLOURS[2], label="matched random (floor)")
     for ax, label in ((left, "Faithfulness, with 95% intervals"), (right, "IoU")):
         ax.set_xlabel(label)
         ax.grid(axis="y", color="0.92")
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2, fontsize=8)
-    left.set_xlim(max(-1, left.get_xlim()[0]), min(2, left.get_xlim()[1]))
+    low, high = left.get_xlim()
+    left.set_xlim(np.clip(low, -1, 0), np.clip(high, 1, 2))
     right.set_xlim(0, 1)
     results.label_axis(left.yaxis, results.tasks)
     left.invert_yaxis()
@@ -68,8 +75,9 @@ def iou_by_size(results: Results) -> Figure:
         "between": "between the groups",
         "chance": "matched random",
     }
-    for marker, (column, label) in zip(MARKERS, lines.items(), strict=False):
-        ax.plot(table.share, table[column], marker=marker, label=label)
+    for marker, colour, (column, label) in zip(MARKERS, COLOURS, lines.items(), strict=False):
+        if table[column].notna().any():
+            ax.plot(table.share, table[column], marker=marker, color=colour, label=label)
     ax.set(xscale="log", xlabel="Circuit size, of all edges", ylabel="Mean IoU", ylim=(0, 1.02))
     ax.xaxis.set_major_formatter(_PERCENT)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)

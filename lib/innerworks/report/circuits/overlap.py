@@ -34,7 +34,10 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
     """The table `name`, a matrix of IoU or of faithfulness."""
     table, tasks = results[name], results.tasks
     is_iou = "iou" in table
-    values = table["iou" if is_iou else "normalised"].to_numpy(float).reshape(len(tasks), -1)
+    # Dividing by the diagonal serves the group test. Without one, it would only hide the values.
+    by = table.normalised_by.iloc[0] if results.has_test and not is_iou else "none"
+    shown = "iou" if is_iou else "faithfulness" if by == "none" else "normalised"
+    values = table[shown].to_numpy(float).reshape(len(tasks), -1)
     top = max(0.01, values[~np.eye(len(tasks), dtype=bool)].max(initial=0)) if is_iou else 1
     side = max(4.0, 0.42 * len(tasks))
     fig, ax = figure(side + 2.8, side + 2)
@@ -54,7 +57,6 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
     results.label_axis(ax.yaxis, tasks)
     scale = "IoU"
     if not is_iou:
-        by = table.normalised_by.iloc[0]
         scale = "Faithfulness" + ("" if by == "none" else f", each {by} over its diagonal")
         ax.set(xlabel="Evaluated on", ylabel="Circuit of")
     fig.colorbar(image, label=scale, shrink=0.8, extend="max" if is_iou else "both")
@@ -66,17 +68,13 @@ def dendrogram(results: Results) -> Figure:
     """The tasks, clustered by their rows of the faithfulness matrix."""
     merges = results["clusters"]
     fig, ax = figure(7, 1.5 + 0.3 * len(results.tasks))
-    if merges.empty:
-        ax.text(0.5, 0.5, "No tree: there is one task, or a faithfulness is undefined.", ha="center")
-        ax.set_axis_off()
-    else:
-        tree = hierarchy.dendrogram(merges.to_numpy(float), no_plot=True)
-        for places, distances in zip(tree["icoord"], tree["dcoord"], strict=True):
-            ax.plot(distances, places, color=COLOURS[0])
-        leaves = [results.tasks[leaf] for leaf in tree["leaves"]]
-        # scipy puts leaf i at 5 + 10 i.
-        results.label_axis(ax.yaxis, leaves, 5 + 10 * np.arange(len(leaves)))
-        ax.set(xlabel="Ward distance between rows of the faithfulness matrix", xlim=(0, None))
+    tree = hierarchy.dendrogram(merges.to_numpy(float), no_plot=True)
+    for places, distances in zip(tree["icoord"], tree["dcoord"], strict=True):
+        ax.plot(distances, places, color=COLOURS[0])
+    leaves = [results.tasks[leaf] for leaf in tree["leaves"]]
+    # scipy puts leaf i at 5 + 10 i.
+    results.label_axis(ax.yaxis, leaves, 5 + 10 * np.arange(len(leaves)))
+    ax.set(xlabel="Ward distance between rows of the faithfulness matrix", xlim=(0, None))
     results.sign(fig, "Circuits, clustered by what they can do")
     return fig
 
@@ -86,8 +84,8 @@ def _p(value: float) -> str:
 
 
 def tests(results: Results) -> Figure:
-    """Each test's two means, with its p values."""
-    table = results["tests"]
+    """The two means and the p values of each test that has tasks enough."""
+    table = results["tests"].query("n_within > 0 and n_between > 0")
     panels = {"faithfulness": "Faithfulness", "iou": "IoU"}
     parts = [table[table.measure == measure] for measure in panels]
     heights = [len(part) + 1 for part in parts]

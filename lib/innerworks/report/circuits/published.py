@@ -1,6 +1,15 @@
 """Table 2 of Kisako, Kuribayashi and Sasano: mean overlap of task pairs, and the one-sided U test."""
 
+from collections.abc import Mapping
+
 import pandas as pd
+
+TASKS = {
+    "calculation": {"arithmetic", "arithmetic_words", "formula_bracketing", "word_problem"},
+    "language": {"spell_out", "to_formula", "sentence_bracketing", "agreement", "pronoun", "hypernym"},
+}
+"""The paper's groups, in the order in which it compares them."""
+_BUILT_IN_SOURCES = {"generated", "GSM-Plus"}
 
 TABLE_2 = pd.DataFrame(
     [
@@ -19,3 +28,17 @@ TABLE_2 = pd.DataFrame(
         "iou.p",
     ],
 )
+
+
+def is_the_papers_comparison(
+    compared: tuple[str, str] | None, groups: Mapping[str, str], sources: Mapping[str, str]
+) -> bool:
+    """Whether the two compared groups hold the paper's ten tasks, built in, and no other.
+
+    Args:
+        groups: Each task's group.
+        sources: Where each task's pairs came from. A user's file may bear a built-in task's name.
+    """
+    members = {name: {task for task, group in groups.items() if group == name} for name in TASKS}
+    built_in = all(sources.get(task) in _BUILT_IN_SOURCES for tasks in TASKS.values() for task in tasks)
+    return compared == tuple(TASKS) and members == TASKS and built_in

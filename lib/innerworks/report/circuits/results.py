@@ -11,7 +11,7 @@ from matplotlib.text import Text
 
 from innerworks.pipeline.files import read_json, read_table
 
-_TEXT = ("task", "circuit", "group", "first", "second", "sha256")
+_TEXT = ("task", "circuit", "group", "first", "second", "source", "sha256")
 
 
 class Results:
@@ -24,6 +24,9 @@ class Results:
     def path(self, name: str) -> Path:
         """The file of a table, which may not exist."""
         return self.folder / f"{name}.csv"
+
+    def __contains__(self, name: str) -> bool:
+        return self.path(name).exists()
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         self.used.add(name)
@@ -45,11 +48,20 @@ class Results:
 
     def in_first_group(self, task: str) -> bool:
         """Whether a task is in the first compared group, which figures set in bold."""
-        return self.competence.group[task] == self._first_group
+        return self.groups is not None and self.competence.group[task] == self.groups[0]
 
     @cached_property
-    def _first_group(self) -> str:
-        return read_table(self.path("tests"), text=_TEXT)["first"].iloc[0]
+    def groups(self) -> tuple[str, str] | None:
+        """The two groups that are compared, if each has a task."""
+        if "tests" not in self:
+            return None
+        first, second = read_table(self.path("tests"), text=_TEXT).iloc[0][["first", "second"]]
+        return (first, second) if {first, second} <= set(self.competence.group) else None
+
+    @property
+    def has_test(self) -> bool:
+        """Whether the groups can be compared: overlap within the first takes two tasks."""
+        return sum(map(self.in_first_group, self.tasks)) > 1
 
     def label_axis(self, axis: Any, tasks: list[str], places: Any = None, **style: Any) -> None:
         """Name the tasks along an axis."""
@@ -70,10 +82,11 @@ class Results:
         model = read_json(self.folder / "model.json", "model-source")["id"].rstrip("/").rpartition("/")[2]
         unsolved = [task.replace("_", " ") for task in self.tasks if not self.competence.solved[task]]
         bold = any(text.get_fontweight() == "bold" for text in fig.findobj(Text))
-        key = f"Bold: {self._first_group} tasks." if bold else ""
-        key += (
-            f"  † Not solved by this model: {', '.join(unsolved)}." if unsolved else "  All tasks are solved."
-        )
+        key = f"Bold: {self.groups[0]} tasks." if bold and self.groups else ""
+        if unsolved:
+            key += f"  † Not solved by this model: {', '.join(unsolved)}."
+        else:
+            key += "  All tasks are solved." if len(self.tasks) > 1 else "  The task is solved."
         fig.suptitle(f"{title} ({model})", fontsize=11)
         fig.supxlabel(key.strip(), fontsize=8, wrap=True)
 

@@ -2,17 +2,25 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
 from pathlib import Path
+
+import pandas as pd
 
 from innerworks.pipeline.files import read_table, write_table
 from innerworks.report.compgen import summaries
-from innerworks.report.compgen.figures import drawings
+from innerworks.report.compgen.figures import Results, drawings
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.style import save
 
 METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
 SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
-_SUMMARIES = {"table2": summaries.table2, "erasers": summaries.erasers, "corpus": summaries.corpus}
+
+
+def _has_built_in_corpus(results: Results) -> bool:
+    """Only the built-in grammar, which follows the paper's, draws sentences on which to test the erasers."""
+    return "scrub_test" in set(results["unknown_words"]["split"])
 
 
 def build(root: str | Path = ".") -> None:
@@ -26,12 +34,21 @@ def build(root: str | Path = ".") -> None:
     spread = " One seed." if seeds == 1 else f" Mean and standard deviation of {seeds} seeds."
     skipped = " The corpus has no trees, so concept scrubbing was skipped." * results["scrubbing"].empty
     items = []
+    published = _has_built_in_corpus(results)
+    if not published:
+        results["corpus"] = results["corpus"].query("corpus != 'published'")
+    theirs = " The published models were trained on the authors' corpus at width 512 for 500 epochs."
+    summarise: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
+        "table2": partial(summaries.table2, published=published),
+        "erasers": summaries.erasers,
+        "corpus": summaries.corpus,
+    }
 
     def table(stem: str, title: str, caption: str, source: str, section: str) -> None:
         if not results[source].empty:
             path = PLOTS / f"{stem}.csv"
             write_table(
-                root / path, _SUMMARIES[stem](results[source]) if stem in _SUMMARIES else results[source]
+                root / path, summarise[stem](results[source]) if stem in summarise else results[source]
             )
             sources = [(METRICS / f"{source}.csv").as_posix()]
             items.append(Item("table", title, caption, path.as_posix(), sources, section))
@@ -39,8 +56,7 @@ def build(root: str | Path = ".") -> None:
     table(
         "table2",
         "Table 2. Exact match of base models and subnetworks",
-        "In percent, at the last checkpoint. The published models were trained on the authors' corpus at "
-        f"width 512 for 500 epochs.{spread}{skipped}",
+        f"In percent, at the last checkpoint.{theirs * published}{spread}{skipped}",
         "accuracy",
         "Results",
     )
@@ -60,7 +76,7 @@ def build(root: str | Path = ".") -> None:
     )
     table(
         "corpus",
-        "The corpus beside the authors' data",
+        "The corpus" + " beside the authors' data" * published,
         "Mean length in tokens, and percentages of sentences by feature and by main clause.",
         "corpus",
         "Data",

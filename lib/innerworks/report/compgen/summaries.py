@@ -33,8 +33,8 @@ def over_seeds(values: pd.Series) -> str:
     return f"{values.mean():.1f} ± {values.std():.1f}" if len(values) > 1 else f"{values.mean():.1f}"
 
 
-def table2(accuracy: pd.DataFrame) -> pd.DataFrame:
-    """Exact match at the last checkpoint over the seeds, beside the published values."""
+def table2(accuracy: pd.DataFrame, *, published: bool = True) -> pd.DataFrame:
+    """Exact match at the last checkpoint over the seeds, with or without the published values."""
     last = (
         accuracy.query("progress == 1 and model in ('base', 'subnetwork')")
         .astype({"pattern": "string"})
@@ -44,19 +44,20 @@ def table2(accuracy: pd.DataFrame) -> pd.DataFrame:
     rows = []
     for _, seeds in last.groupby(["task", "pattern", "split"], sort=False):
         task, pattern, split = seeds.iloc[0][["task", "pattern", "split"]]
-        published = PUBLISHED.get((task, pattern, split))
+        theirs = PUBLISHED.get((task, pattern, split))
         rows.append(
             {
                 "Task": name(task),
                 "Model": f"{name(pattern)} subnetwork" if pattern else "Base",
                 "Sentences": name(split.removesuffix(".gen")),
                 "Exact match": over_seeds(seeds["exact_match"]),
-                "Published": "{:.1f} ± {:.1f}".format(*published) if published else "",
+                "Published": "{:.1f} ± {:.1f}".format(*theirs) if theirs else "",
                 "Order-invariant match": over_seeds(seeds["order_invariant"]),
                 "Seeds": len(seeds),
             }
         )
-    return pd.DataFrame(rows)
+    table = pd.DataFrame(rows) if published else pd.DataFrame(rows).drop(columns="Published")
+    return table.loc[:, table.ne("").any()]
 
 
 def erasers(sites: pd.DataFrame) -> pd.DataFrame:

@@ -1,0 +1,69 @@
+"""Tables for reading, on the page and in the terminal."""
+
+import pandas as pd
+
+from innerworks.report.circuits.published import TABLE_2, is_the_papers_comparison
+from innerworks.report.circuits.results import Results
+
+
+def _number(value: float) -> str:
+    return "n/a" if pd.isna(value) else f"{value:z.2f}"
+
+
+def main_numbers(results: Results) -> pd.DataFrame:
+    """A row per task: whether the model solves it, and how much of that its own circuit keeps."""
+    table = results["competence"].merge(results["baselines"], on="task")
+    numbers = {
+        "task": table.task,
+        "solved": table.solved.map({True: "yes", False: "no"}),
+        "accuracy": table.accuracy.map(_number),
+        "edges": table.circuit_edges,
+        "faithfulness": table.own.map(_number),
+        "95% interval": table.own_low.map(_number) + " to " + table.own_high.map(_number),
+        "random circuit": table.random.map(_number),
+        "split-half IoU": table.split_half_iou.map(_number),
+    }
+    return pd.DataFrame(numbers).drop(columns=["random circuit"] * bool(table.random.isna().all()))
+
+
+def published_applies(results: Results) -> bool:
+    """Whether this run makes the comparison that the paper's Table 2 reports."""
+    sources = results["sources"].groupby("task").source.first()
+    return is_the_papers_comparison(results.groups, results.competence.group.to_dict(), sources.to_dict())
+
+
+def group_test(results: Results, *, published: bool = False) -> pd.DataFrame:
+    """This run's Table 2: over all tasks, and over the solved ones where those give a test too."""
+    tests = results["tests"].query(
+        "variant == 'eap-ig' and grouping == 'group' and measure != 'raw_faithfulness' "
+        "and n_within > 0 and n_between > 0"
+    )
+    between, within = ("calc_lang", "calc_calc") if published else ("between", "within")
+    names = {"between": between, "within": within, "p": "p", "p_exact": "p_exact"}
+    ours = [
+        {"model": f"This run, {tasks} tasks"}
+        | {f"{r.measure}.{new}": getattr(r, old) for r in rows.itertuples() for old, new in names.items()}
+        for tasks, rows in tests.groupby("tasks")
+    ]
+    theirs = TABLE_2.assign(model=TABLE_2.model + " (published)").to_dict("records") if published else []
+    return pd.DataFrame([*ours, *theirs])
+
+
+def as_text(results: Results) -> str:
+    """What `innerworks circuits` prints at its end."""
+    parts = [main_numbers(results).to_string(index=False)]
+    if not results.competence.solved.all():
+        parts.append("The circuit of a task that the model does not solve means little.")
+    if len(results.tasks) > 1:
+        shown = {"iou": "IoU of the circuits", "faithfulness": "Faithfulness of each row's circuit"}
+        for name, title in shown.items():
+            values = results[name][name].to_numpy(float).reshape(len(results.tasks), -1)
+            matrix = pd.DataFrame(values, results.tasks, results.tasks).map(_number)
+            parts.append(f"{title}\n{matrix.to_string()}")
+    if results.has_test and results.groups:
+        tests = results["tests"].query("variant == 'eap-ig' and grouping == 'group' and tasks == 'all'")
+        tests = tests.set_index("measure").loc[["faithfulness", "iou"], ["within", "between", "p", "p_exact"]]
+        text = tests.rename_axis(None).to_string(na_rep="n/a", float_format="{:.3g}".format)
+        title = "Overlap within {}, and between it and {} (faithfulness over its diagonal)"
+        parts.append(f"{title.format(*results.groups)}\n{text}")
+    return "\n\n".join(parts)
