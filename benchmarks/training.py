@@ -1,4 +1,4 @@
-"""Training speed at the paper's size, as ratios of process CPU time on one thread.
+"""Training speed at the paper's size, as ratios of process CPU time on one thread, and kernel launches.
 
 Each contender first takes an untimed step, so that allocating and compiling kernels is not counted.
 """
@@ -8,11 +8,13 @@ import time
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
+from typing import Any
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
+from torch.utils._python_dispatch import TorchDispatchMode
 
 from innerworks.compgen.corpus import pairs
 from innerworks.compgen.data.generate import generate_corpus
@@ -96,6 +98,29 @@ def our_step(optimiser: Optimiser, objective: Objective, batch: Batch) -> float:
     return seconds(partial(optimiser.step, objective, batch, 0, 1e-4))
 
 
+class Launches(TorchDispatchMode):
+    """Counts the operations that would launch a kernel: all but views and bare allocations."""
+
+    count = 0
+
+    def __torch_dispatch__(self, func: Any, types: Any, args: Any = (), kwargs: Any = None) -> Any:
+        self.count += not (func.is_view or "empty" in func.__name__ or "_unsafe_view" in func.__name__)
+        return func(*args, **kwargs or {})
+
+
+def launches(training: Sequence[Pair], shape: Architecture) -> tuple[int, int]:
+    """Of an eager training step and a mask step, optimiser included. Meta tensors take the GPU's route."""
+    model = new_model(training, shape).to("meta")
+    schedule = Schedule(epochs=1, batch_size=BATCH, learning_rate=1e-4, dropout=0.1, precision="float32")
+    sentences, counts = Sentences(model, training), []
+    batch, arguments = next(sentences.shuffled(BATCH, seed=0)), (model, sentences, schedule, 0)
+    for optimiser, objective in (weight_training(*arguments), mask_training(*arguments, 1.0, math.log(5))):
+        with Launches() as counter:
+            optimiser.step(objective, batch, 0, 1e-4)
+        counts.append(counter.count)
+    return counts[0], counts[1]
+
+
 def run() -> list[tuple[str, str, str]]:
     """(work, measured, target), on English to Japanese with the full lexicon."""
     reuse_freed_memory()
@@ -114,11 +139,17 @@ def run() -> list[tuple[str, str, str]]:
     plain = our_step(*weight_training(model, sentences, schedule("auto"), 0), batch)
     single = our_step(*weight_training(model, sentences, schedule("float32"), 0), batch)
     masked = our_step(*mask_training(model, sentences, schedule("auto"), 0, 1.0, math.log(5)), batch)
+    in_training, in_mask = launches(training, Architecture())
     work = "Seq2seq training at paper size, against a stock nn.Transformer"
     return [
         (work, f"{stock / plain:.1f} times as fast", "at least 2.5"),
         ("The same, both in float32", f"{stock / single:.1f} times as fast", "at least 2.5"),
         ("Mask training at paper size", f"{masked / plain:.2f} plain steps", "at most 1.5"),
+        (
+            "Operations that launch a kernel in a mask step, against a training step",
+            f"{in_mask} against {in_training}, {in_mask / in_training:.2f} times",
+            "at most 1.25",
+        ),
     ]
 
 

@@ -8,8 +8,11 @@ from innerworks.pipeline.stage import Run, run_stage
 def main(run: Run) -> None:
     """Write data/compgen/results/TASK-SEED."""
     cell = Cell.from_args(run.args)
-    score_and_scrub(run.params.compgen, cell, device=run.device, checkpoint=run.checkpoint("work"))
+    run.announce("float32")
+    score_and_scrub(
+        run.params.compgen, cell, device=run.device, checkpoint=run.checkpoint("work"), check=False
+    )
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_stage(main, parallel=True, deals=True)

@@ -1,5 +1,6 @@
 """Train one base model's masks. Arguments: task, seed."""
 
+from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.layout import Cell
 from innerworks.compgen.study.subnetworks import find_subnetworks
 from innerworks.pipeline.stage import Run, run_stage
@@ -7,9 +8,12 @@ from innerworks.pipeline.stage import Run, run_stage
 
 def main(run: Run) -> None:
     """Write models/compgen/masks/TASK-SEED."""
-    cell = Cell.from_args(run.args)
-    find_subnetworks(run.params.compgen, cell, device=run.device, checkpoint=run.checkpoint("work"))
+    params, cell, kept = run.params.compgen, Cell.from_args(run.args), run.checkpoint("work")
+    run.announce(number_type(run.device, params.masks.precision))
+    find_subnetworks(
+        params, cell, device=run.device, checkpoint=kept, compile=run.params.run.compile, check=False
+    )
 
 
 if __name__ == "__main__":
-    run_stage(main, parallel=True)
+    run_stage(main, parallel=True, deals=True)

@@ -1,5 +1,6 @@
 """Train one base model. Arguments: task, seed."""
 
+from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.base_model import train_base_model
 from innerworks.compgen.study.layout import Cell
 from innerworks.pipeline.stage import Run, run_stage
@@ -7,8 +8,11 @@ from innerworks.pipeline.stage import Run, run_stage
 
 def main(run: Run) -> None:
     """Write models/compgen/base/TASK-SEED."""
-    cell = Cell.from_args(run.args)
-    train_base_model(run.params.compgen, cell, device=run.device, checkpoint=run.checkpoint("work"))
+    params, cell, kept = run.params.compgen, Cell.from_args(run.args), run.checkpoint("work")
+    run.announce(number_type(run.device, params.train.precision))
+    train_base_model(
+        params, cell, device=run.device, checkpoint=kept, compile=run.params.run.compile, check=False
+    )
 
 
 if __name__ == "__main__":

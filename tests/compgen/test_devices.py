@@ -5,6 +5,7 @@ import copy
 import pytest
 import torch
 
+from benchmarks.training import launches
 from innerworks.compgen.analysis import erasure
 from innerworks.compgen.analysis.decoding import exact_match, translate
 from innerworks.compgen.analysis.scrubbing import (
@@ -17,7 +18,7 @@ from innerworks.compgen.analysis.scrubbing import (
 from innerworks.compgen.masks import gated_weights, mask_training, subnetwork, train_mask
 from innerworks.compgen.seq2seq.batches import Sentences
 from innerworks.compgen.seq2seq.model import Architecture
-from innerworks.compgen.seq2seq.optimise import Schedule
+from innerworks.compgen.seq2seq.optimise import Schedule, number_type
 from innerworks.compgen.seq2seq.training import new_model, train, weight_training
 
 SCHEDULE = Schedule(epochs=1, batch_size=256, learning_rate=1e-4, dropout=0.1, clip=1.0, weight_decay=0.1)
@@ -37,9 +38,26 @@ def test_a_step_stays_on_the_device_and_never_reads_from_it(meta, reversals, mas
     optimiser, objective = mask_training(*arguments, 1.0, 1.6) if masks else weight_training(*arguments)
     loss = optimiser.step(objective, next(sentences.shuffled(256, seed=0)), 0, 1e-4)
     assert loss.is_meta and loss.shape == ()
-    for tensor in optimiser.tensors.values():
-        moment = optimiser.adam.state[tensor]["exp_avg"]
+    for name, tensor in optimiser.tensors.items():
+        moment = optimiser.state["exp_avg"][name]
         assert moment.is_meta and moment.shape == tensor.shape
+
+
+def test_a_mask_step_launches_few_more_kernels_than_a_training_step(reversals):
+    training, mask = launches(reversals, Architecture(3, 2, 8, 8))
+    assert 0.8 * training < mask <= 1.25 * training
+
+
+@pytest.mark.parametrize("processor", [False, True])
+@pytest.mark.parametrize("library", [False, True])
+def test_auto_is_bfloat16_only_if_the_processor_has_it_and_the_library_uses_it(
+    monkeypatch, processor, library
+):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": processor})
+    monkeypatch.setattr(torch.backends.mkldnn, "is_available", lambda: True)
+    monkeypatch.setattr(torch.ops.mkldnn, "_is_mkldnn_bf16_supported", lambda: library, raising=False)
+    expected = torch.bfloat16 if processor and library else torch.float32
+    assert number_type(torch.device("cpu"), "auto") == expected
 
 
 def test_scrubbing_stays_on_the_device(meta, reversals):
@@ -68,14 +86,18 @@ def test_cuda_scores_decodes_and_scrubs_as_the_cpu_does(trained, reversals):
 
 
 @cuda
-def test_cuda_trains_weights_and_masks(untrained, reversals):
+@pytest.mark.parametrize("compile", [False, True])
+def test_cuda_trains_weights_and_masks(untrained, reversals, compile):
     model = untrained.cuda()
     train(
         model,
         reversals,
         Schedule(epochs=15, batch_size=32, learning_rate=5e-3, decay_share=0.5, dropout=0.05),
+        compile=compile,
     )
-    theta = train_mask(model, reversals, Schedule(epochs=1, batch_size=32, learning_rate=0.05))
+    theta = train_mask(
+        model, reversals, Schedule(epochs=1, batch_size=32, learning_rate=0.05), compile=compile
+    )
     assert exact_match(subnetwork(model, theta), reversals).mean() > 0.5
 
 

@@ -9,9 +9,11 @@ from hypothesis import strategies as st
 from innerworks.compgen.analysis.accuracy import kept_weights
 from innerworks.compgen.analysis.decoding import exact_match
 from innerworks.compgen.masks import (
+    equal_matrices,
     expected_l0,
     gated_weights,
     hard_concrete,
+    joined,
     subnetwork,
     train_mask,
     with_random_layers,
@@ -45,7 +47,9 @@ def test_the_penalty_is_the_share_of_open_gates_with_each_matrix_counting_once()
     theta = {"small": torch.full((50_001,), -2.0), "large": torch.full((200_000,), 1.0)}
     noise = Noise(torch.device("cpu"), 0)
     shares = [(hard_concrete(t, noise.uniform(t.shape)) > 0).float().mean() for t in theta.values()]
-    assert expected_l0(theta) == pytest.approx(sum(shares).item() / 2, abs=0.005)
+    assert expected_l0(joined(theta), equal_matrices(theta)) == pytest.approx(
+        sum(shares).item() / 2, abs=0.005
+    )
 
 
 def test_open_gates_change_nothing_and_closing_any_one_matrix_changes_the_output(trained):

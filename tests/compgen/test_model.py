@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from innerworks.compgen.analysis.decoding import exact_match, greedy, predict, translate
+from innerworks.compgen.corpus import pairs
 from innerworks.compgen.seq2seq.batches import Sentences
 from innerworks.compgen.seq2seq.model import Architecture, Transformer, sinusoids
 from innerworks.compgen.seq2seq.noise import Noise
@@ -97,6 +98,36 @@ def test_guessing_unknown_for_an_unknown_word_is_no_match(untrained, monkeypatch
     logits = nn.functional.one_hot(torch.tensor([[UNKNOWN, END]]), 10).float()
     monkeypatch.setattr(untrained, "forward", lambda source, prefix: logits)
     assert exact_match(untrained, [(("a",), ("new",))]).tolist() == [False]
+
+
+def test_a_string_is_read_as_words_and_unknown_words_are_named(corpus, caplog):
+    sentences = pairs(corpus["train"][:6], "sp")
+    as_text = [(" ".join(source), " ".join(target)) for source, target in sentences]
+    model = new_model(as_text, Architecture(1, 2, 16, 16))
+    assert model.source_words.words == new_model(sentences, model.shape).source_words.words
+    assert Sentences(model, as_text).content_hash() == Sentences(model, sentences).content_hash()
+    expected = translate(model, [source for source, _ in sentences], 5)
+    assert translate(model, [source for source, _ in as_text], 5) == expected
+    assert translate(model, as_text[0][0], 5) == expected[:1]
+    assert not caplog.text
+    translate(model, [f"{as_text[0][0]} wug slept."], 1)
+    assert "never saw 'wug', 'slept.'" in caplog.text
+    with pytest.raises(InputError, match="index 1 has no words"):
+        translate(model, [as_text[0][0], " "])
+
+
+@given(st.lists(st.tuples(*[st.integers(1, 9) | st.integers(1, 1024)] * 2), min_size=1), st.integers(1, 64))
+def test_long_sentences_go_in_small_batches_and_come_out_whole(lengths, size):
+    pairs = [(("a",) * source, ("b",) * target) for source, target in lengths]
+    batches = Sentences(new_model(pairs, Architecture(1, 1, 2, 2)), pairs).by_length(size)
+    assert sorted(row for batch in batches for row in batch.rows) == list(range(len(pairs)))
+    for batch in batches:
+        longest = max(batch.source.shape[1], batch.prefix.shape[1])
+        assert len(batch.rows) == 1 or len(batch.rows) * longest**2 <= size * 128**2
+        found = zip(
+            (batch.source != PAD).sum(1).tolist(), (batch.target > UNKNOWN).sum(1).tolist(), strict=True
+        )
+        assert list(found) == [lengths[row] for row in batch.rows]
 
 
 def test_decoding_stops_at_the_limit(untrained):

@@ -11,9 +11,10 @@ import innerworks
 from innerworks import compgen
 from innerworks.compgen.analysis.causal import Analysis
 from innerworks.compgen.study import subnetworks
+from innerworks.compgen.study.layout import origins
 from innerworks.compgen.study.summary import headline
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash, read_table
+from innerworks.pipeline.files import content_hash, read_json, read_table
 from innerworks.pipeline.params import parse_params, read_yaml
 from innerworks.pipeline.stage import Run
 from innerworks.report.compgen import build
@@ -89,7 +90,7 @@ def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(dr
     before = content_hash("models"), content_hash("data")
     for folder in ("models/compgen/masks", "data/compgen/results"):  # as DVC does before it reruns a stage
         shutil.rmtree(folder)
-    monkeypatch.setattr(subnetworks, "_fit", None)
+    monkeypatch.setattr(subnetworks, "train_mask", None)
     monkeypatch.setattr(Analysis, "erase", lambda *args, **options: pytest.fail("finished work was redone"))
     for stage in (compgen_mask, compgen_evaluate):
         run(stage, settings, "sp", "0")
@@ -108,6 +109,41 @@ def test_the_protocol_runs_from_python_in_any_folder_and_gives_the_stages_bytes(
     assert run_study(settings)["mt"] == headline["mt"]
     for folder in ("data", "models", "metrics"):
         assert content_hash(Path(root, folder)) == content_hash(folder)
+
+
+@pytest.mark.slow
+def test_steps_run_from_python_refuse_stale_files_and_record_their_number_type(monkeypatch):
+    few = {"masks": dict.fromkeys(("random_layers", "wrong_rule", "mixed"), False)}
+    base = {"dynamics": [], "controls": few, "train": {"epochs": 0.1, "precision": "bfloat16"}}
+    settings, cell = params(**base).compgen, compgen.Cell("mt", 0)
+    compgen.prepare_corpus(settings)
+    compgen.train_base_model(settings, cell, device="cpu", checkpoint="kept")
+    compgen.find_subnetworks(settings, cell, device="cpu", checkpoint="kept")
+    types = [read_json(f / "environment.json", "environment")["dtype"] for f in (cell.models, cell.masks)]
+    assert types == ["bfloat16", "float32"]
+
+    def refused(settings, message):
+        with pytest.raises(InputError, match=message):
+            compgen.score_and_scrub(settings, cell, device="cpu")
+
+    refused(params(**base, corpus={"seed": 1}).compgen, "compgen.corpus. Run prepare_corpus")
+    refused(params(**base, masks={"penalty": 2.0}).compgen, "compgen.masks. Run find_subnetworks")
+    wider, before = params(**base, architecture={"width": 36}).compgen, content_hash(cell.masks)
+    refused(wider, "compgen.architecture. Run train_base_model")
+    compgen.train_base_model(wider, cell, device="cpu", checkpoint="kept")
+    refused(wider, "the base model. Run find_subnetworks")
+    with monkeypatch.context() as patch, pytest.raises(TypeError):
+        patch.setattr(subnetworks, "train_mask", None)
+        compgen.find_subnetworks(wider, cell, device="cpu", checkpoint="kept")
+    refused(wider, "unfinished. Run find_subnetworks")
+    compgen.find_subnetworks(wider, cell, device="cpu", checkpoint="kept")
+    assert content_hash(cell.masks) != before
+
+
+def test_an_origin_holds_the_params_that_its_stage_lists():
+    stages = read_yaml(Path(__file__).parents[2] / "dvc.yaml")["stages"]
+    listed = [set(stages[f"compgen_{name}"]["params"]) for name in ("corpus", "train", "mask", "evaluate")]
+    assert [set(origin.params) for origin in origins(params().compgen, compgen.Cell("mt", 0))] == listed
 
 
 def write_corpus(names):

@@ -7,13 +7,15 @@ from dataclasses import replace
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from innerworks.compgen.masks import load_mask, train_mask
+from innerworks.compgen.masks import gated_weights, joined, load_mask, train_mask
+from innerworks.compgen.seq2seq import batches, memory
 from innerworks.compgen.seq2seq.batches import Sentences
-from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.seq2seq.model import Architecture, Transformer
 from innerworks.compgen.seq2seq.optimise import Optimiser, Schedule
-from innerworks.compgen.seq2seq.training import train
+from innerworks.compgen.seq2seq.training import new_model, train
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.resume import Checkpoint
 
@@ -32,6 +34,10 @@ class Dying(Checkpoint):
     def __init__(self, path, saves):
         super().__init__(path, every=0)
         self.saves = saves
+
+    def child(self, name):
+        self.path /= name
+        return self
 
     def save(self, tensors, meta=None):
         super().save(tensors, meta)
@@ -64,18 +70,71 @@ def test_a_run_killed_twice_ends_with_the_bytes_of_an_unbroken_one(fit, untraine
 def test_a_truncated_checkpoint_is_named_and_the_work_redone(untrained, reversals, tmp_path, caplog):
     with pytest.raises(Killed):
         weights(untrained, reversals[:20], Dying(tmp_path, 3))
-    (file,) = tmp_path.iterdir()
+    (file,) = tmp_path.glob("*/*")
     file.write_bytes(file.read_bytes()[:-1000])
     redone = weights(untrained, reversals[:20], Checkpoint(tmp_path))
     assert f"{file} is damaged" in caplog.text
     torch.testing.assert_close(redone, weights(untrained, reversals[:20]), atol=0, rtol=0)
 
 
+@pytest.mark.parametrize("fit", [train, train_mask])
+@pytest.mark.parametrize("other", ["weights", "sentences", "schedule", "seed"])
+def test_a_checkpoint_of_other_work_is_not_taken_up(fit, other, untrained, trained, reversals, tmp_path):
+    def result(checkpoint, weights=untrained, sentences=reversals[:8], schedule=SCHEDULE, seed=0):
+        model = copy.deepcopy(weights)
+        return fit(model, sentences, schedule, seed=seed, checkpoint=checkpoint), model.state_dict()
+
+    result(Checkpoint(tmp_path, every=0))
+    others = {
+        "weights": trained,
+        "sentences": reversals[8:16],
+        "schedule": replace(SCHEDULE, clip=0.01),
+        "seed": 1,
+    }
+    change = {other: others[other]}
+    torch.testing.assert_close(result(str(tmp_path), **change), result(None, **change), atol=0, rtol=0)
+
+
+def test_an_interrupted_call_resumes_on_the_same_model_object(untrained, reversals, tmp_path):
+    expected = weights(untrained, reversals[:20])
+    with pytest.raises(Killed):
+        train(untrained, reversals[:20], SCHEDULE, seed=3, checkpoint=Dying(tmp_path, 5))
+    steps = []
+    train(untrained, reversals[:20], SCHEDULE, seed=3, checkpoint=tmp_path, after_step=steps.append)
+    assert steps == [6, 7, 8]
+    assert all(tensor.equal(expected[name]) for name, tensor in untrained.state_dict().items())
+
+
+@pytest.mark.parametrize("fit", [weights, gates])
+def test_a_batch_in_pieces_gives_the_step_of_the_whole_batch(fit, untrained, reversals, monkeypatch):
+    monkeypatch.setitem(globals(), "SCHEDULE", replace(SCHEDULE, dropout=0.0, precision="float32"))
+    pairs = [*reversals[:7], (("a", "b") * 70, ("A",))]
+    assert len(Sentences(untrained, pairs).by_length(8)) == 2
+    in_pieces = fit(untrained, pairs)
+    monkeypatch.setattr(batches, "ORDINARY", 1000)
+    for name, whole in fit(untrained, pairs).items():
+        if not name.endswith("key.bias"):
+            torch.testing.assert_close(in_pieces[name], whole, atol=1e-3 if fit is gates else 5e-5, rtol=0)
+
+
+def test_what_cannot_fit_or_is_not_there_is_refused_by_name(untrained, reversals, monkeypatch):
+    with pytest.raises(InputError, match="width 65536.*at least .* GiB"):
+        new_model(reversals, Architecture(layers=300, width=65536))
+    with pytest.raises(InputError, match="no sentences"):
+        train(untrained, [], SCHEDULE)
+    monkeypatch.setattr(memory, "total_memory", lambda device: 2**21)
+    with pytest.raises(InputError, match="batch_size"):
+        train_mask(untrained, reversals, replace(SCHEDULE, batch_size=640))
+    assert memory.layer_weights(untrained.shape) == len(joined(gated_weights(untrained)))
+
+
 def test_a_diverged_loss_is_an_error_and_is_never_saved(untrained, reversals, tmp_path):
     checkpoint = Checkpoint(tmp_path, every=0)
     with pytest.raises(InputError, match=r"diverged.*Lower the learning rate from 1e\+30"):
         train(untrained, reversals[:20], replace(SCHEDULE, learning_rate=1e30), checkpoint=checkpoint)
-    assert all(tensor.isfinite().all() for tensor in checkpoint.load()[0].values())
+    assert all(
+        tensor.isfinite().all() for file in tmp_path.glob("*/*") for tensor in load_file(file).values()
+    )
 
 
 def test_steps_equal_plain_adamw_on_the_mean_token_loss(untrained, reversals):
@@ -112,9 +171,9 @@ def test_clipping_bounds_the_gradient(untrained, reversals):
     x = torch.zeros(4, requires_grad=True)
     optimiser = Optimiser({"x": x}, (), replace(SCHEDULE, clip=0.5))
     optimiser.step(
-        lambda batch, step: 100 * x.sum(), Sentences(untrained, reversals[:1]).by_length(1)[0], 0, 0.1
+        lambda batch, step, part: 100 * x.sum(), Sentences(untrained, reversals[:1]).by_length(1)[0], 0, 0.1
     )
-    assert optimiser.adam.state[x]["exp_avg"].norm() == pytest.approx(0.1 * 0.5)
+    assert optimiser.state["exp_avg"]["x"].norm() == pytest.approx(0.1 * 0.5)
 
 
 WORKER = """

@@ -1,6 +1,7 @@
 """Subnetwork probing (Cao et al. 2021): a hard-concrete gate on each weight of a frozen model.
 
-The gates' logits, theta, are a tensor for each attention projection and feed-forward matrix.
+The gates' logits, theta, are a tensor for each attention projection and feed-forward matrix. While they learn
+they lie end to end in one tensor, so that a step draws and updates all gates with a handful of kernels.
 """
 
 from __future__ import annotations
@@ -19,7 +20,7 @@ from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
 from innerworks.compgen.seq2seq.model import Transformer
 from innerworks.compgen.seq2seq.noise import Noise
 from innerworks.compgen.seq2seq.optimise import Objective, Optimiser, Schedule, token_loss
-from innerworks.pipeline import workers
+from innerworks.compgen.seq2seq.training import own_checkpoint, training_sentences
 from innerworks.pipeline.resume import Checkpoint
 from innerworks.pipeline.tensors import load_tensors, save_tensors
 
@@ -35,10 +36,25 @@ def hard_concrete(theta: Tensor, uniform: Tensor) -> Tensor:
     return torch.nn.functional.hardtanh((s * (ZETA - GAMMA)).add_(GAMMA), 0.0, 1.0)
 
 
-def expected_l0(theta: Theta) -> Tensor:
-    """The probability that a gate is not 0: the mean in each matrix, then over matrices."""
-    shift = BETA * math.log(-GAMMA / ZETA)
-    return torch.stack([(logits - shift).sigmoid_().mean() for logits in theta.values()]).mean()
+def expected_l0(theta: Tensor, shares: Tensor) -> Tensor:
+    """The probability that a gate is not 0, as a mean in which each gate has its share."""
+    return ((theta - BETA * math.log(-GAMMA / ZETA)).sigmoid_() * shares).sum()
+
+
+def joined(matrices: Mapping[str, Tensor]) -> Tensor:
+    """All matrices end to end in one tensor."""
+    return torch.cat([matrix.flatten() for matrix in matrices.values()])
+
+
+def parted(flat: Tensor, like: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Undo `joined(like)`, as views."""
+    parts = flat.split([matrix.numel() for matrix in like.values()])
+    return {name: part.view(matrix.shape) for (name, matrix), part in zip(like.items(), parts, strict=True)}
+
+
+def equal_matrices(matrices: Mapping[str, Tensor]) -> Tensor:
+    """The shares for `expected_l0` that give the mean in each matrix, then over matrices."""
+    return joined({name: torch.full_like(m, 1 / m.numel() / len(matrices)) for name, m in matrices.items()})
 
 
 def gated_weights(model: Transformer) -> dict[str, Tensor]:
@@ -57,6 +73,8 @@ def sampled_weights(weights: Mapping[str, Tensor], theta: Theta, noise: Noise) -
 
 def subnetwork(model: Transformer, theta: Theta) -> Transformer:
     """A copy of the model in which a weight stays if its theta is above 0."""
+    if {name: t.shape for name, t in theta.items()} != {n: w.shape for n, w in gated_weights(model).items()}:
+        raise messages.mask_of_another_model()
     masked = copy.deepcopy(model)
     for name, weight in gated_weights(masked).items():
         weight.mul_(theta[name] > 0)
@@ -72,6 +90,35 @@ def with_random_layers(model: Transformer, seed: int) -> Transformer:
     return fresh
 
 
+class _Gated(nn.Module):
+    """A frozen model whose loss is a function of theta."""
+
+    def __init__(self, model: Transformer, tokens_per_batch: float, penalty: float) -> None:
+        super().__init__()
+        self.model, self.matrices = model, gated_weights(model)
+        self.frozen = {name: t.detach() for name, t in model.named_parameters() if name not in self.matrices}
+        # As buffers, a CUDA graph reads these in place and does not copy them for every step.
+        self.weights = nn.Buffer(joined(self.matrices))
+        self.shares = nn.Buffer(penalty * equal_matrices(self.matrices))
+        self.tokens = nn.Buffer(torch.tensor(tokens_per_batch, device=model.device))
+
+    def loss(
+        self,
+        theta: Tensor,
+        source: Tensor,
+        target: Tensor,
+        gates: Noise | Tensor,
+        noise: Noise,
+        penalised: bool,
+    ) -> Tensor:
+        """Under one draw of the gates, given as its stream or as its uniform numbers."""
+        uniform = gates.uniform(theta.shape) if isinstance(gates, Noise) else gates
+        weights = self.frozen | parted(self.weights * hard_concrete(theta, uniform), self.matrices)
+        logits = functional_call(self.model, weights, (source, target[:, :-1], noise), tie_weights=False)
+        loss = token_loss(logits, target[:, 1:], self.tokens)
+        return loss + expected_l0(theta, self.shares) if penalised else loss
+
+
 def mask_training(
     model: Transformer,
     sentences: Sentences,
@@ -79,24 +126,25 @@ def mask_training(
     seed: int,
     penalty: float,
     initial_theta: float,
+    *,
+    compile: bool = False,
 ) -> tuple[Optimiser, Objective]:
-    """What `train_mask` minimises and how. All workers draw the same gates, once a batch."""
-    frozen = {name: tensor.detach() for name, tensor in model.named_parameters()}
-    weights = gated_weights(model)
-    theta = {name: torch.full_like(w, initial_theta, requires_grad=True) for name, w in weights.items()}
-    tokens = sentences.tokens_per_batch(schedule.batch_size)
+    """What `train_mask` minimises and how. All parts of a batch get the same draw of the gates."""
+    gated = _Gated(model, sentences.tokens_per_batch(schedule.batch_size), penalty)
+    theta = torch.full_like(gated.weights, initial_theta, requires_grad=True)
+    optimiser = Optimiser({"theta": theta}, ["theta"], schedule, compile=compile)
+    loss = optimiser.prepared(_Gated.loss)
 
-    def objective(batch: Batch, step: int) -> Tensor:
-        gated = sampled_weights(weights, theta, Noise(model.device, seed, step))
-        noise = Noise(model.device, seed, step, workers.rank(), dropout=schedule.dropout)
-        logits = functional_call(
-            model, frozen | gated, (batch.source, batch.prefix, noise), tie_weights=False
+    def objective(batch: Batch, step: int, part: int) -> Tensor:
+        # A graph draws its gates itself. Eager streams on CUDA share one generator, so these draw at once.
+        stream = optimiser.noise(seed, step)
+        gates = stream if compile else stream.uniform(theta.shape)
+        # The parts' losses are summed, so only one of them adds the penalty.
+        return loss(
+            gated, theta, batch.source, batch.target, gates, optimiser.noise(seed, step, part), part == 0
         )
-        loss = token_loss(logits, batch, tokens)
-        # The workers' losses are summed, so only one of them adds the penalty.
-        return loss + penalty * expected_l0(theta) if workers.is_leader() else loss
 
-    return Optimiser(theta, theta, schedule), objective
+    return optimiser, objective
 
 
 def train_mask(
@@ -107,15 +155,28 @@ def train_mask(
     penalty: float = 1.0,
     initial_theta: float = math.log(5),
     seed: int = 0,
-    checkpoint: Checkpoint | None = None,
+    checkpoint: Checkpoint | str | Path | None = None,
     label: str = messages.MASK,
+    compile: bool = False,
 ) -> dict[str, Tensor]:
-    """Minimise the loss on `pairs` plus `penalty` times `expected_l0`. The model is left as it was."""
-    sentences = Sentences(model, pairs)
-    optimiser, objective = mask_training(model, sentences, schedule, seed, penalty, initial_theta)
-    for _ in optimiser.run(objective, sentences, seed, checkpoint or Checkpoint(), label):
+    """Minimise the loss on `pairs` plus `penalty` times `expected_l0`. The model is left as it was.
+
+    Args:
+        checkpoint: A folder for unfinished work, which only the same call on the same weights takes up.
+        compile: Whether steps go through `torch.compile`. Their gates and dropout are then another draw.
+    """
+    # The weights twice, the shares, theta, its gradient, two moments, and a draw of the gates.
+    sentences = training_sentences(model, pairs, schedule, copies=8)
+    optimiser, objective = mask_training(
+        model, sentences, schedule, seed, penalty, initial_theta, compile=compile
+    )
+    kept = own_checkpoint(
+        checkpoint, model, sentences, "mask", seed, penalty, initial_theta, optimiser.facts()
+    )
+    for _ in optimiser.run(objective, sentences, seed, kept, label):
         pass
-    return {name: logits.detach() for name, logits in optimiser.tensors.items()}
+    theta = parted(optimiser.tensors["theta"].detach(), gated_weights(model))
+    return {name: logits.clone() for name, logits in theta.items()}
 
 
 def save_mask(path: str | Path, theta: Theta) -> None:

@@ -4,7 +4,8 @@ The words are kept apart from that code, on which stages depend, so that rewordi
 """
 
 import logging
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
+from pathlib import Path
 
 from innerworks.pipeline.errors import InputError
 
@@ -13,9 +14,9 @@ logger = logging.getLogger(__name__)
 # Labels of progress bars.
 TRAINING = "Training"
 MASK = "Mask"
-SCORING_BASE_MODELS = "Scoring base models"
-SCORING_SUBNETWORKS = "Scoring subnetworks"
-SCRUBBING = "Scrubbing"
+MASKS = "Masks"
+SCORING = "Scoring and scrubbing"
+GENERATING = "Generating sentences"
 
 
 def no_split(split: str, splits: Iterable[str]) -> InputError:
@@ -39,6 +40,71 @@ def diverged(label: str, step: int, rate: float) -> InputError:
         f"{label}: the loss diverged (it is not finite) by step {step}. "
         f"Lower the learning rate from {rate:g}."
     )
+
+
+def no_sentences() -> InputError:
+    """For training on nothing."""
+    return InputError("There are no sentences to learn from.")
+
+
+def empty_sentence(number: int) -> InputError:
+    """For a source without words, to which nothing could attend."""
+    return InputError(f"The sentence at index {number} has no words.")
+
+
+def too_large(layers: int, width: int, feed_forward: int, tokens: int, needed: int, room: int) -> InputError:
+    """For a model, or a batch of so many tokens, that the device cannot hold."""
+    batches = f", with batches of {tokens:,} tokens," if tokens else ""
+    return InputError(
+        f"A model with layers {layers}, width {width} and feed_forward {feed_forward}{batches} needs "
+        f"at least {needed / 2**30:,.1f} GiB, and there are {room / 2**30:,.1f} GiB for this process. "
+        f"Lower one of these{' or batch_size' if tokens else ''}."
+    )
+
+
+def cannot_compile(error: Exception) -> InputError:
+    """For a compiler that is missing or fails."""
+    cause = str(error).strip().partition("\n")[0]
+    return InputError(
+        f"The step could not be compiled ({cause}). Compiling needs a C++ compiler, and on a GPU Triton. "
+        "Set run.compile, or the argument compile, to false."
+    )
+
+
+def mask_of_another_model() -> InputError:
+    """For gates that do not match a model's matrices."""
+    return InputError("This mask was made for a model of another architecture.")
+
+
+def labels_do_not_match(rows: int, words: int) -> InputError:
+    """For a label matrix of other sentences."""
+    return InputError(
+        f"The labels have {rows:,} rows, but the sentences have {words:,} words. Give a row a word."
+    )
+
+
+def warn_unknown_words(words: Sequence[str]) -> None:
+    """Say which words the model cannot read."""
+    more = f" and {len(words) - 10:,} more" if len(words) > 10 else ""
+    logger.warning(
+        "The model never saw %s%s in training, and reads every such word as <unk>. Words are separated by "
+        "white space, a full stop is a word, and case counts.",
+        ", ".join(map(repr, words[:10])),
+        more,
+    )
+
+
+def stale(folder: Path, changed: Iterable[str], step: str) -> InputError:
+    """For a folder that was made from other params or inputs than today's."""
+    return InputError(
+        f"{folder} is stale. Changed since it was made: {', '.join(changed)}. "
+        f"Run {step} and the steps after it again, or use another folder."
+    )
+
+
+def unfinished(folder: Path, step: str) -> InputError:
+    """For a folder whose step was interrupted, and which may so mix the files of two runs."""
+    return InputError(f"{folder} is unfinished. Run {step} again.")
 
 
 def no_concepts(pattern: str, patterns: Iterable[str]) -> InputError:

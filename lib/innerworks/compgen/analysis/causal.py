@@ -30,6 +30,8 @@ Tables = dict[str, list[Row]]
 
 NOTHING = "none"
 """The concept of the unscrubbed score, on the same sentences as the scrubbed ones."""
+METHODS = {"probe": 0, "random_erasure": 2, "default_svd_tol": 1, "training_mode": 1}
+"""How many further ways of erasing each control adds."""
 
 
 class Analysis:

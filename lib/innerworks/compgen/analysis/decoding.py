@@ -12,9 +12,10 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from innerworks.compgen import messages
 from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
 from innerworks.compgen.seq2seq.model import Cache, Transformer, padding_bias
-from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN
+from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN, words_of
 
 Tokens = tuple[str, ...]
 
@@ -60,7 +61,17 @@ def greedy(model: Transformer, source: Tensor, limit: int) -> Tensor:
 
 
 def translate(model: Transformer, sources: Sequence[Sequence[str]], limit: int = 256) -> list[Tokens]:
-    """The model's output for each sentence, cut off after `limit` tokens."""
+    """The model's output for each sentence, cut off after `limit` tokens. Unknown words raise a warning.
+
+    A sentence is a sequence of words, or a string with spaces between them. A lone string is one sentence.
+    """
+    sources = [sources] if isinstance(sources, str) else sources
+    if unknown := model.source_words.unknown(sources):
+        messages.warn_unknown_words(unknown)
+    return _outputs(model, sources, limit)
+
+
+def _outputs(model: Transformer, sources: Sequence[Sequence[str]], limit: int) -> list[Tokens]:
     outputs: list[Tokens] = [()] * len(sources)
     for batch in Sentences(model, [(source, ()) for source in sources]).by_length(
         4 * batch_size(model.device)
@@ -72,9 +83,9 @@ def translate(model: Transformer, sources: Sequence[Sequence[str]], limit: int =
 
 def predict(model: Transformer, pairs: Sequence[Pair], matches: np.ndarray) -> list[Tokens]:
     """What `translate` gives, knowing from `exact_match` where that is the target itself."""
-    outputs = [tuple(target) for _, target in pairs]
+    outputs = [tuple(words_of(target)) for _, target in pairs]
     errors = np.flatnonzero(~matches).tolist()
     limit = max(map(len, outputs)) + 10
-    for row, output in zip(errors, translate(model, [pairs[row][0] for row in errors], limit), strict=True):
+    for row, output in zip(errors, _outputs(model, [pairs[row][0] for row in errors], limit), strict=True):
         outputs[row] = output
     return outputs

@@ -12,12 +12,12 @@ SEPARATORS = (";", "AND")
 
 def same_meaning(predicted: Sequence[str], expected: Sequence[str]) -> bool:
     """Compare token sequences in our format or COGS's. A missing, repeated or empty conjunct is an error."""
-    return _parts(tuple(predicted)) == _parts(tuple(expected))
+    return _parts(predicted) == _parts(expected)
 
 
-def _parts(form: tuple[str, ...]) -> tuple[tuple[str, ...], Counter[tuple[str, ...]]]:
+def _parts(tokens: Sequence[str]) -> tuple[tuple[str, ...], Counter[tuple[str, ...]]]:
     """The `LAMBDA x .` binders that open a COGS primitive, whose order matters, and the conjuncts."""
-    body = 0
+    form, body = tuple(tokens.split() if isinstance(tokens, str) else tokens), 0
     while form[body : body + 1] == ("LAMBDA",):
         body += 3
     conjuncts: list[list[str]] = [[]]

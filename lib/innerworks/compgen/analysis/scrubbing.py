@@ -15,6 +15,7 @@ import torch
 from concept_erasure import LeaceEraser, LeaceFitter
 from torch import Tensor
 
+from innerworks.compgen import messages
 from innerworks.compgen.analysis import erasure
 from innerworks.compgen.analysis.decoding import all_correct, batch_size
 from innerworks.compgen.masks import Theta, gated_weights, sampled_weights, subnetwork
@@ -107,6 +108,8 @@ def fit_scrubber(
     make: Callable[[int, LeaceFitter], LeaceEraser] = lambda site, fitter: fitter.eraser,
 ) -> Scrubber:
     """Erase `labels` [words, K] with LEACE, or with what `make` builds from a site's statistics."""
+    if len(labels) != len(words):
+        raise messages.labels_do_not_match(len(labels), len(words))
     scrubber = Scrubber([], [])
 
     def fit(site: int, x: Tensor) -> Eraser:

@@ -40,14 +40,16 @@ class Architecture:
 
 def project(x: Tensor, *maps: nn.Linear) -> Tensor:
     """Several linear maps of one input as a single matrix product, their outputs side by side."""
+    linear = F.linear if torch.compiler.is_compiling() else kernels.linear
     if len(maps) == 1:
-        return kernels.linear(x, maps[0].weight, maps[0].bias)
-    return kernels.linear(x, torch.cat([m.weight for m in maps]), torch.cat([m.bias for m in maps]))
+        return linear(x, maps[0].weight, maps[0].bias)
+    return linear(x, torch.cat([m.weight for m in maps]), torch.cat([m.bias for m in maps]))
 
 
 def attend(query: Tensor, key: Tensor, value: Tensor, bias: Tensor | None, noise: Noise) -> Tensor:
     """softmax(QK' / sqrt(d) + bias) V. At sentence lengths the CPU's fused kernel is the slower way."""
-    if not query.is_cpu:
+    # The GPU's fused kernel draws its dropout from the device's generator, which compiled steps avoid.
+    if not (query.is_cpu or torch.compiler.is_compiling()):
         bias = None if bias is None else bias.to(query.dtype)
         return F.scaled_dot_product_attention(query, key, value, bias, dropout_p=noise.rate)
     # A softmax along a last axis shorter than a vector register runs element by element, so there the
@@ -68,6 +70,15 @@ def sinusoids(start: int, length: int, width: int, device: torch.device) -> Tens
     frequency = torch.exp(torch.arange(0, width, 2, device=device) * (-math.log(10_000) / width))
     angle = torch.arange(start, start + length, device=device)[:, None] * frequency
     return torch.stack((angle.sin(), angle.cos()), -1).flatten(1)
+
+
+def look_up(table: nn.Embedding, tokens: Tensor) -> Tensor:
+    """The tokens' embeddings. Compiled, a product: there a look-up's gradient adds in no fixed order."""
+    if not (torch.compiler.is_compiling() and table.weight.requires_grad):
+        return table(tokens)
+    one_hot = tokens[..., None] == torch.arange(table.num_embeddings, device=tokens.device)
+    with torch.autocast(tokens.device.type, enabled=False):
+        return one_hot.float() @ table.weight
 
 
 def padding_bias(source: Tensor) -> Tensor:
@@ -175,9 +186,8 @@ class Transformer(nn.Module):
 
     def embed(self, table: nn.Embedding, tokens: Tensor, noise: Noise, start: int = 0) -> Tensor:
         """[B, tokens] -> [B, tokens, D], for tokens that stand from position `start` on."""
-        return noise.dropout(
-            table(tokens) + sinusoids(start, tokens.shape[1], self.shape.width, tokens.device)
-        )
+        words = look_up(table, tokens)
+        return noise.dropout(words + sinusoids(start, tokens.shape[1], self.shape.width, tokens.device))
 
     def encode(self, source: Tensor, noise: Noise = NO_DROPOUT, erasers: Sequence[Eraser] = ()) -> Tensor:
         """[B, S] -> [B, S, D]. `erasers` is empty or has one entry for each of `sites()`."""

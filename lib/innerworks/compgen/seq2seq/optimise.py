@@ -8,25 +8,32 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Collection, Iterator
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import asdict, dataclass
+from typing import Any, Literal
 
 import torch
 from torch import Tensor
 from torch.nn import functional as F
+from torch.optim.adamw import adamw
 
 from innerworks.compgen import messages
+from innerworks.compgen.seq2seq import compiled
 from innerworks.compgen.seq2seq.batches import Batch, Sentences
+from innerworks.compgen.seq2seq.noise import HashedNoise, Noise
 from innerworks.compgen.seq2seq.vocabulary import PAD
 from innerworks.pipeline import workers
+from innerworks.pipeline.devices import has_bfloat16
 from innerworks.pipeline.progress import progress
 from innerworks.pipeline.resume import Checkpoint
 
 REPORT_EVERY = 50
 
 Precision = Literal["auto", "float32", "bfloat16"]
-Objective = Callable[[Batch, int], Tensor]
-"""A worker's rows of a batch, and the step -> its part of the loss. The parts add up to the whole."""
+Objective = Callable[[Batch, int, int], Tensor]
+"""Some rows of a batch, the step, and those rows' number among its parts -> their part of the loss.
+
+A batch is in parts when workers share it, or when it holds a very long sentence. The parts' losses add up to
+the whole, and there is always a part 0."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -55,68 +62,116 @@ class Schedule:
         return self.learning_rate * min(1.0, rising, falling)
 
 
-def mixed_precision(device: torch.device, precision: Precision) -> torch.autocast:
-    """Products in bfloat16, weights and sums in float32; `auto` does so where the hardware has bfloat16."""
-    if device.type == "cuda":
-        native = torch.cuda.is_bf16_supported(including_emulation=False)
-    else:
-        native = torch.cpu._is_avx512_bf16_supported()
-    enabled = precision == "bfloat16" or (precision == "auto" and native)
-    return torch.autocast("cuda" if device.type == "cuda" else "cpu", torch.bfloat16, enabled)
+def number_type(device: torch.device, precision: Precision) -> torch.dtype:
+    """The type of the products. Weights and sums are float32. `auto` is bfloat16 only where that is fast."""
+    if precision != "auto":
+        return getattr(torch, precision)
+    # On a CPU the products are oneDNN's, which may be absent, or held to older instructions than it finds.
+    usable = device.type == "cuda" or (
+        torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
+    )
+    return torch.bfloat16 if usable and has_bfloat16(device) else torch.float32
 
 
-def token_loss(logits: Tensor, batch: Batch, tokens_per_batch: float) -> Tensor:
+def token_loss(logits: Tensor, expected: Tensor, tokens_per_batch: Tensor) -> Tensor:
     """Cross-entropy per token of an average batch.
 
     Batches are bucketed by length, so dividing by this batch's own tokens would overweight short sentences.
     """
     flat = logits.flatten(0, 1).float()
-    return (
-        F.cross_entropy(flat, batch.expected.flatten(), ignore_index=PAD, reduction="sum") / tokens_per_batch
-    )
+    return F.cross_entropy(flat, expected.flatten(), ignore_index=PAD, reduction="sum") / tokens_per_batch
 
 
 class Optimiser:
-    """AdamW on named tensors, with weight decay on those in `decayed`."""
+    """AdamW on named tensors, with weight decay on those in `decayed`.
 
-    def __init__(self, tensors: dict[str, Tensor], decayed: Collection[str], schedule: Schedule) -> None:
-        self.tensors, self.schedule = tensors, schedule
+    It calls AdamW as a function, since a `torch.optim` class spends seconds importing the compiler.
+    """
+
+    def __init__(
+        self,
+        tensors: dict[str, Tensor],
+        decayed: Collection[str],
+        schedule: Schedule,
+        *,
+        compile: bool = False,
+    ) -> None:
+        self.tensors, self.decayed, self.schedule, self.compile = tensors, set(decayed), schedule, compile
         self.device = next(iter(tensors.values())).device
-        groups = [
-            {
-                "params": [t for name, t in tensors.items() if (name in decayed) == decays],
-                "weight_decay": decay,
-            }
-            for decays, decay in ((True, schedule.weight_decay), (False, 0.0))
-        ]
-        self.fused = self.device.type in ("cpu", "cuda")
-        self.adam = torch.optim.AdamW(groups, betas=(0.9, schedule.beta2), fused=self.fused)
+        self.dtype = number_type(self.device, schedule.precision)
+        self.rank, self.workers = workers.rank(), workers.count()
+        self.state = {
+            key: {name: t.new_zeros(() if key == "step" else t.shape) for name, t in tensors.items()}
+            for key in ("step", "exp_avg", "exp_avg_sq")
+        }
         self.losses: list[float] = []
         """The mean loss of each `REPORT_EVERY` steps so far."""
+        self._update = self.prepared(Optimiser._adamw)
+        if compile:  # a CUDA graph may write only to tensors that stay where they are
+            for part in (tensors, *self.state.values()):
+                for tensor in part.values():
+                    torch._dynamo.mark_static_address(tensor, guard=False)
+
+    def prepared(self, function: Callable[..., Any]) -> Callable[..., Any]:
+        """A function of tensors, compiled if the steps are."""
+        return compiled.whole(function, self.device) if self.compile else function
+
+    def noise(self, *key: int) -> Noise:
+        """The random numbers under this key, with the schedule's dropout."""
+        return (HashedNoise if self.compile else Noise)(self.device, *key, dropout=self.schedule.dropout)
+
+    def facts(self) -> list[Any]:
+        """All that decides the updates, apart from the objective and the start."""
+        return [asdict(self.schedule), self.device.type, str(self.dtype), self.workers, self.compile]
 
     def step(self, objective: Objective, batch: Batch, number: int, rate: float) -> Tensor:
         """One update from all workers' rows. Returns the loss, left on the device."""
-        tensors = list(self.tensors.values())
-        if len(batch.rows):
-            with mixed_precision(self.device, self.schedule.precision):
-                loss = objective(batch, number)
-            found = [loss.detach(), *torch.autograd.grad(loss, tensors)]
-        else:  # a short batch can leave a worker without rows
-            found = [tensors[0].new_zeros(()), *map(torch.zeros_like, tensors)]
-        if workers.count() > 1:  # the loss and all gradients travel as one message
+        if self.compile:
+            torch.compiler.cudagraph_mark_step_begin()
+        found = self._loss_and_gradients(objective, batch, number)
+        if self.workers > 1:  # the loss and all gradients travel as one message
             sums = workers.sum_across(torch.cat([part.flatten() for part in found]))
             found = [
                 s.view_as(part) for s, part in zip(sums.split([p.numel() for p in found]), found, strict=True)
             ]
-        for tensor, gradient in zip(tensors, found[1:], strict=True):
-            tensor.grad = gradient.contiguous()  # the fused update reads memory in order
-        if self.schedule.clip is not None:
-            torch.nn.utils.clip_grad_norm_(tensors, self.schedule.clip, foreach=self.fused)
-        for group in self.adam.param_groups:
-            group["lr"] = rate
-        self.adam.step()
-        self.adam.zero_grad()
+        gradients = [
+            gradient.contiguous() for gradient in found[1:]
+        ]  # the fused update reads memory in order
+        with torch.no_grad():
+            # A graph would keep a plain number as a constant.
+            self._update(self, gradients, torch.full((), rate, device=self.device) if self.compile else rate)
         return found[0]
+
+    def _loss_and_gradients(self, objective: Objective, batch: Batch, number: int) -> list[Tensor]:
+        tensors, size = list(self.tensors.values()), math.ceil(self.schedule.batch_size / self.workers)
+        kind = "cuda" if self.device.type == "cuda" else "cpu"
+        sums: list[Tensor] = []
+        for turn, piece in enumerate(batch.pieces(size)):
+            rows = compiled.in_bucket(piece, size) if self.compile else piece
+            with torch.autocast(kind, torch.bfloat16, self.dtype == torch.bfloat16):
+                loss = objective(rows, number, turn * self.workers + self.rank)
+            found = [loss.detach(), *torch.autograd.grad(loss, tensors)]
+            sums = list(torch._foreach_add(sums, found)) if sums else found
+        # A short batch can leave a worker without rows.
+        return sums or [tensors[0].new_zeros(()), *map(torch.zeros_like, tensors)]
+
+    def _adamw(self, gradients: list[Tensor], rate: float | Tensor) -> None:
+        fused = self.device.type in ("cpu", "cuda", "meta") and not self.compile
+        if self.schedule.clip is not None:
+            norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
+            gradients = list(
+                torch._foreach_mul(gradients, (self.schedule.clip / (norm + 1e-6)).clamp(max=1.0))
+            )
+        by_name = dict(zip(self.tensors, gradients, strict=True))
+        for decays, decay in ((True, self.schedule.weight_decay), (False, 0.0)):
+            names = [name for name in self.tensors if (name in self.decayed) == decays]
+            values, slopes, steps, means, squares = (
+                [part[name] for name in names] for part in (self.tensors, by_name, *self.state.values())
+            )
+            settings: dict[str, Any] = {"beta1": 0.9, "beta2": self.schedule.beta2, "eps": 1e-8}
+            settings |= {"foreach": False, "fused": fused, "capturable": self.compile}
+            settings |= {"amsgrad": False, "maximize": False}
+            adamw(values, slopes, means, squares, [], steps, lr=rate, weight_decay=decay, **settings)
 
     def run(
         self, objective: Objective, sentences: Sentences, seed: int, checkpoint: Checkpoint, label: str
@@ -124,7 +179,7 @@ class Optimiser:
         """Train to the end of the schedule, yielding the number of steps done after each."""
         steps = self.schedule.steps(len(sentences))
         start, total = self._restore(checkpoint)
-        batches = sentences.shuffled(self.schedule.batch_size, seed, start, workers.rank(), workers.count())
+        batches = sentences.shuffled(self.schedule.batch_size, seed, start, self.rank, self.workers)
         for number in progress(range(start, steps), label, total=steps, initial=start):
             total += self.step(objective, next(batches), number, self.schedule.rate(number, steps))
             done = number + 1
@@ -133,22 +188,18 @@ class Optimiser:
                 self.losses.append(total.item() / (number % REPORT_EVERY + 1))
                 total.zero_()
             yield done
-            if workers.is_leader() and checkpoint.due():
+            if self.rank == 0 and checkpoint.due():
                 self._check(total, done, label)
-                self._save(checkpoint, done, total)
+                checkpoint.save(self._kept() | {"total": total}, {"done": done, "losses": self.losses})
 
     def _check(self, total: Tensor, done: int, label: str) -> None:
         # A sum is finite only if all its terms are, so one read from the device checks every tensor.
         if not torch.stack([total, *(t.detach().sum() for t in self.tensors.values())]).isfinite().all():
             raise messages.diverged(label, done, self.schedule.learning_rate)
 
-    def _save(self, checkpoint: Checkpoint, done: int, total: Tensor) -> None:
-        state = {"total": total}
-        for name, tensor in self.tensors.items():
-            state |= {
-                f"{name}/{key}": value for key, value in {"value": tensor, **self.adam.state[tensor]}.items()
-            }
-        checkpoint.save(state, {"done": done, "losses": self.losses})
+    def _kept(self) -> dict[str, Tensor]:
+        parts = {"value": self.tensors, **self.state}
+        return {f"{name}/{key}": tensor for key, part in parts.items() for name, tensor in part.items()}
 
     @torch.no_grad()
     def _restore(self, checkpoint: Checkpoint) -> tuple[int, Tensor]:
@@ -157,9 +208,7 @@ class Optimiser:
         if saved is None:
             return 0, torch.zeros((), device=self.device)
         state, meta = saved
-        for name, tensor in self.tensors.items():
-            tensor.copy_(state[f"{name}/value"])
-            moments = ("step", "exp_avg", "exp_avg_sq")
-            self.adam.state[tensor] = {key: state[f"{name}/{key}"].to(self.device) for key in moments}
+        for name, tensor in self._kept().items():
+            tensor.copy_(state[name])
         self.losses = meta["losses"]
         return meta["done"], state["total"].to(self.device)

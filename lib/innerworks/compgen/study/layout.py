@@ -1,10 +1,17 @@
-"""Where the study keeps its files, under a project's root. Nothing here needs torch."""
+"""Where the study keeps its files, and what each folder is made from. Nothing here needs torch."""
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import reduce
+from operator import getitem
 from pathlib import Path
+from typing import Any
+
+from innerworks.compgen import messages
+from innerworks.pipeline.files import content_hash, read_json, write_json
+from innerworks.pipeline.params.compgen import GRAMMAR, CompgenParams
 
 CORPUS = Path("data/compgen/corpus")
 MASK_SPLITS = Path("data/compgen/mask_splits")
@@ -52,3 +59,79 @@ class Cell:
     def mask_file(self, name: str) -> Path:
         """The mask of this name, such as `pp_iobj.subnetwork.at-1.0`."""
         return self.masks / f"{name}.safetensors"
+
+
+@dataclass(frozen=True)
+class Origin:
+    """The params and files from which a step makes its folder, which keeps them in `origin.json`.
+
+    DVC knows as much for the stages. This lets the steps notice stale files when they run without it.
+    """
+
+    step: str
+    folder: Path
+    params: dict[str, Any]
+    inputs: dict[str, Path]
+
+    def facts(self) -> dict[str, Any]:
+        """The params, and a hash of each input as it is now. One that is gone can no longer be checked."""
+        return self.params | {name: content_hash(path) for name, path in self.inputs.items() if path.exists()}
+
+    def write(self, facts: dict[str, Any] | None) -> None:
+        """Record what the folder was made from, or with None that it is being made."""
+        write_json(self.folder / "origin.json", "compgen-origin", {"facts": facts})
+
+    def check(self) -> None:
+        """Raise if the folder is unfinished or of other params or inputs. One without a record passes."""
+        if (file := self.folder / "origin.json").exists():
+            recorded = read_json(file, "compgen-origin")["facts"]
+            if recorded is None:
+                raise messages.unfinished(self.folder, self.step)
+            if changed := [name for name, value in self.facts().items() if recorded.get(name) != value]:
+                raise messages.stale(self.folder, changed, self.step)
+
+
+def _values(params: CompgenParams, keys: str) -> dict[str, Any]:
+    return {f"compgen.{key}": reduce(getitem, key.split("."), params.model_dump()) for key in keys.split()}
+
+
+def corpus_origin(params: CompgenParams, root: str | Path) -> Origin:
+    """What the corpus is made from."""
+    own = {} if params.corpus.source == GRAMMAR else {"the corpus's own files": Path(params.corpus.source)}
+    return Origin("prepare_corpus", root / CORPUS, _values(params, "corpus"), own)
+
+
+def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
+    """What the corpus and the cell's models, masks and results are made from, in that order."""
+    corpus, base = cell.root / CORPUS, {"the base model": cell.models}
+    return [
+        corpus_origin(params, cell.root),
+        Origin(
+            "train_base_model",
+            cell.models,
+            _values(params, "architecture train dynamics"),
+            {"the training sentences": corpus / "split.train.json"},
+        ),
+        Origin(
+            "find_subnetworks",
+            cell.masks,
+            _values(params, "masks dynamics controls.masks"),
+            {"the masks' sentences": cell.root / MASK_SPLITS, **base},
+        ),
+        Origin(
+            "score_and_scrub",
+            cell.results,
+            _values(params, "scrub dynamics controls train.dropout"),
+            {"the corpus": corpus, **base, "the masks": cell.masks},
+        ),
+    ]
+
+
+def checked_origin(params: CompgenParams, cell: Cell, folder: Path, *, check: bool = True) -> Origin:
+    """The origin of one of the cell's folders, once the folders before it are known not to be stale."""
+    for origin in origins(params, cell):
+        if origin.folder == folder:
+            break
+        if check:
+            origin.check()
+    return origin

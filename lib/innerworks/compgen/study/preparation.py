@@ -7,7 +7,7 @@ from innerworks.compgen.corpus import Corpus
 from innerworks.compgen.data.foreign import read_corpus
 from innerworks.compgen.data.generate import generate_corpus
 from innerworks.compgen.data.statistics import split_table, unknown_words
-from innerworks.compgen.study.layout import CORPUS, MASK_SPLITS
+from innerworks.compgen.study.layout import CORPUS, MASK_SPLITS, corpus_origin
 from innerworks.pipeline.files import write_table
 from innerworks.pipeline.params.compgen import GRAMMAR, CompgenParams
 
@@ -17,6 +17,8 @@ logger = logging.getLogger(__name__)
 def prepare_corpus(params: CompgenParams, root: str | Path = ".") -> Corpus:
     """Make the corpus that `params.corpus` describes, and save it under `root` for the later steps."""
     wanted = params.corpus
+    origin = corpus_origin(params, root)
+    facts = origin.facts()
     if wanted.source == GRAMMAR:
         options = wanted.model_dump(include={"seed", "lexicon_size", "hints", "stable_splits"})
         corpus = generate_corpus(**options, **wanted.sizes.model_dump())
@@ -25,9 +27,11 @@ def prepare_corpus(params: CompgenParams, root: str | Path = ".") -> Corpus:
     for note in corpus.notes:
         logger.info(note)
 
+    origin.write(None)
     corpus.save(root / CORPUS)
     write_table(root / CORPUS / "corpus.csv", split_table(corpus))
     write_table(root / CORPUS / "unknown_words.csv", unknown_words(corpus))
     for_masks = {name: corpus[name] for name in corpus.splits if name == "train" or name.endswith(".mask")}
     Corpus(for_masks, corpus.patterns, corpus.tasks).save(root / MASK_SPLITS)
+    origin.write(facts)
     return corpus

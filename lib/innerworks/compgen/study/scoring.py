@@ -1,112 +1,157 @@
 """Step 4: score a base model and its masks, and erase each concept from it and from its subnetworks."""
 
-from collections import defaultdict
-from collections.abc import Callable
-from dataclasses import dataclass, field
-from functools import partial
+from collections import ChainMap, defaultdict
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cache, lru_cache, partial
+from pathlib import Path
 
 import pandas as pd
 import torch
 
 from innerworks.compgen import messages
 from innerworks.compgen.analysis import accuracy
-from innerworks.compgen.analysis.causal import NOTHING, Analysis, Row, Tables
+from innerworks.compgen.analysis.causal import METHODS, NOTHING, Analysis, Row, Tables
 from innerworks.compgen.analysis.scrubbing import Network, TrainingModeNetwork
 from innerworks.compgen.concepts import concepts_of
 from innerworks.compgen.corpus import Corpus
-from innerworks.compgen.masks import load_mask, subnetwork
+from innerworks.compgen.masks import Theta, load_mask
 from innerworks.compgen.seq2seq.model import Transformer
-from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, SUBNETWORK, Cell
+from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, Cell, checked_origin
 from innerworks.compgen.study.subnetworks import Mask, plan_masks
+from innerworks.pipeline import workers
 from innerworks.pipeline.devices import choose_device
+from innerworks.pipeline.environment import environment
 from innerworks.pipeline.files import write_json, write_table
 from innerworks.pipeline.params.compgen import CompgenParams
 from innerworks.pipeline.progress import progress
 from innerworks.pipeline.resume import Checkpoint
 
 
-@dataclass
-class _Scoring:
-    """Collects the rows of every table, in parts that a killed run does not repeat."""
+@dataclass(frozen=True)
+class _Job:
+    """A part of the tables, which one worker computes whole and a killed run does not repeat."""
 
-    params: CompgenParams
-    cell: Cell
-    corpus: Corpus
-    device: torch.device
-    checkpoint: Checkpoint
-    tables: Tables = field(default_factory=lambda: defaultdict(list))
+    keys: Row
+    """They start each of its rows, and name its checkpoint."""
+    cost: float
+    """Roughly, in sentences that pass through the whole model."""
+    compute: Callable[[], Tables]
 
-    def add(self, keys: Row, compute: Callable[[], Tables]) -> None:
-        """Add the rows of one part, each starting with `keys`, which also name the part's checkpoint."""
-        kept = self.checkpoint.child("_".join(map(str, keys.values())))
+    def tables(self, checkpoint: Checkpoint) -> Tables:
+        """The rows, as they were saved or else computed now."""
+        kept = checkpoint.child("_".join(map(str, self.keys.values())))
         if saved := kept.load():
-            tables = saved[1]
-        else:
-            kept.save({}, tables := compute())
-        for name, rows in tables.items():
-            self.tables[name] += [keys | row for row in rows]
+            return saved[1]
+        kept.save({}, tables := self.compute())
+        return tables
 
-    def score(self, model: Transformer, split: str, *, in_detail: bool) -> Tables:
+
+class _Scoring:
+    """Lists the jobs of one cell. A model is loaded when a job needs it, and kept for the next."""
+
+    def __init__(self, params: CompgenParams, cell: Cell, device: torch.device) -> None:
+        self.params, self.cell, self.device = params, cell, device
+        self.corpus = Corpus.load(cell.root / CORPUS)
+        self.base, self.theta, self.network = map(lru_cache(1), (self._base, self._theta, self._network))
+        self.analysis = cache(self._analysis)
+
+    def _base(self, at: float) -> Transformer:
+        return Transformer.load(self.cell.model_file(at), self.device)
+
+    def _theta(self, mask: Mask) -> Theta:
+        return load_mask(self.cell.mask_file(mask.name), self.device)
+
+    def _network(self, mask: Mask) -> Network:
+        """The model under a mask, or the whole model if the mask's kind is `BASE`."""
+        if mask.kind == BASE:
+            return Network(self.base(mask.progress))
+        return Network(mask.model(self.cell, self.device), self.theta(mask))
+
+    def _analysis(self, pattern: str) -> Analysis:
+        return Analysis(
+            self.base(FINAL), self.corpus, self.cell.task, pattern, **self.params.scrub.model_dump()
+        )
+
+    def jobs(self) -> Iterator[_Job]:
+        """In the order of the tables' rows."""
+        for at in (FINAL, *self.params.dynamics):
+            yield from self._scores_of_base(at)
+        for mask in plan_masks(self.params, self.corpus, self.cell.task):
+            yield from self._scores_of_mask(mask)
+        for pattern in self.corpus.patterns_of(self.cell.task) if self.corpus.has_labels else ():
+            yield from self._erasures(pattern)
+
+    def _scoring(self, mask: Mask, split: str, *, in_detail: bool = False, wrong: bool = False) -> _Job:
         """Exact match; in detail, also by kind of sentence and with every output."""
-        if not in_detail:
-            return {"accuracy": [accuracy.score(model, self.corpus[split], self.cell.task)]}
-        predicted = accuracy.predictions(model, self.corpus[split], self.cell.task)
-        return {
-            "accuracy": [accuracy.summary(predicted)],
-            "breakdown": accuracy.breakdown(predicted),
-            "predictions": [dict(zip(predicted, row, strict=True)) for row in predicted.to_numpy().tolist()],
-        }
+        examples, task = self.corpus[split], self.cell.task
 
-    def score_base(self, at: float) -> None:
+        def compute() -> Tables:
+            model = self.network(mask).model
+            if not in_detail:
+                return {"accuracy": [accuracy.score(model, examples, task, wrong=wrong)]}
+            predicted = accuracy.predictions(model, examples, task)
+            return {
+                "accuracy": [accuracy.summary(predicted)],
+                "breakdown": accuracy.breakdown(predicted),
+                "predictions": [
+                    dict(zip(predicted, row, strict=True)) for row in predicted.to_numpy().tolist()
+                ],
+            }
+
+        keys = _keys(mask) | {"split": f"{mask.pattern}.wrong" if wrong else split}
+        return _Job(keys, len(examples) * (3 if in_detail else 1), compute)
+
+    def _scores_of_base(self, at: float) -> Iterator[_Job]:
         """One checkpoint on the test set and on every pattern."""
-        model = Transformer.load(self.cell.model_file(at), self.device)
-        splits = ["test", *(f"{pattern}.gen" for pattern in self.corpus.patterns_of(self.cell.task))]
-        for split in ["validation", *splits] if at == FINAL else splits:
-            keys = {"model": BASE, "pattern": None, "progress": at, "split": split}
-            self.add(keys, partial(self.score, model, split, in_detail=at == FINAL and split in splits))
+        whole = Mask("", BASE, at)
+        if at == FINAL:
+            yield self._scoring(whole, "validation")
+        for split in ("test", *(f"{pattern}.gen" for pattern in self.corpus.patterns_of(self.cell.task))):
+            yield self._scoring(whole, split, in_detail=at == FINAL)
 
-    def score_mask(self, mask: Mask) -> None:
-        """One mask on the test set and on its own pattern."""
-        theta = load_mask(self.cell.mask_file(mask.name), self.device)
-        model, gen = subnetwork(mask.model(self.cell, self.device), theta), f"{mask.pattern}.gen"
-        keys = {"model": mask.kind, "pattern": mask.pattern, "progress": mask.progress}
-        in_table_2 = mask == Mask(mask.pattern)
+    def _scores_of_mask(self, mask: Mask) -> Iterator[_Job]:
+        """One mask on the test set and on its own pattern, and how many weights it keeps."""
+        gen, in_table_2 = f"{mask.pattern}.gen", mask == Mask(mask.pattern)
         for split in ("test", gen):
-            self.add(keys | {"split": split}, partial(self.score, model, split, in_detail=in_table_2))
+            yield self._scoring(mask, split, in_detail=in_table_2)
         if in_table_2:
-            split = f"{mask.pattern}.validation"
-            self.add(keys | {"split": split}, partial(self.score, model, split, in_detail=False))
+            yield self._scoring(mask, f"{mask.pattern}.validation")
         if mask.kind == "wrong_rule":
-            wrong = partial(accuracy.score, model, self.corpus[gen], self.cell.task, wrong=True)
-            self.add(keys | {"split": f"{mask.pattern}.wrong"}, lambda: {"accuracy": [wrong()]})
+            yield self._scoring(mask, gen, wrong=True)
         if mask.progress == FINAL:
-            self.tables["weights"] += [keys | row for row in accuracy.kept_weights(theta)]
+            yield _Job(_keys(mask), 1, lambda: {"weights": accuracy.kept_weights(self.theta(mask))})
 
-    def scrub(self, pattern: str) -> None:
+    def _erasures(self, pattern: str) -> Iterator[_Job]:
         """Erase each concept from the final base model, and from the subnetwork of every checkpoint.
 
         The controls of erasure concern the last subnetwork, on which the paper's claims rest. The base model
         gets only the probe.
         """
-        final = Transformer.load(self.cell.model_file(), self.device)
-        seed, controls = self.cell.seed, self.params.controls.scrub.model_dump()
-        analysis = Analysis(final, self.corpus, self.cell.task, pattern, **self.params.scrub.model_dump())
-        for name, at in [(BASE, FINAL), *((SUBNETWORK, at) for at in (FINAL, *self.params.dynamics))]:
-            keys = {"model": name, "pattern": pattern, "progress": at}
-            noisy = None
-            if name == BASE:
-                network, wanted = Network(final), {"probe": controls["probe"]}
-            else:
-                mask = Mask(pattern, progress=at)
-                theta = load_mask(self.cell.mask_file(mask.name), self.device)
-                network = Network(mask.model(self.cell, self.device), theta)
-                wanted = controls if at == FINAL else {}
-                if wanted.get("training_mode"):
-                    noisy = TrainingModeNetwork(final, theta, self.params.train.dropout, seed)
-            self.add(keys | {"concept": NOTHING}, partial(analysis.unscrubbed, network, noisy))
-            for concept in progress(concepts_of(pattern), f"{messages.SCRUBBING} {pattern}.{name}.at-{at}"):
-                erase = partial(analysis.erase, network, concept, wanted, seed=seed, in_training_mode=noisy)
-                self.add(keys | {"concept": concept}, erase)
+        controls = self.params.controls.scrub.model_dump()
+        plan = {Mask(pattern, BASE): {"probe": controls["probe"]}, Mask(pattern): controls}
+        plan |= {Mask(pattern, progress=at): {} for at in self.params.dynamics}
+        scored = sum(len(self.corpus[s][: self.params.scrub.sentences]) for s in ("test", f"{pattern}.gen"))
+        fitted = len(self.corpus["scrub"]) / 3  # they pass through the encoder alone
+        for mask, wanted in plan.items():
+            methods = 1 + sum(METHODS[control] for control, on in wanted.items() if on)
+            for concept in (NOTHING, *concepts_of(pattern)):
+                cost = scored if concept == NOTHING else methods * (scored + fitted)
+                yield _Job(
+                    _keys(mask) | {"concept": concept}, cost, partial(self._erase, mask, concept, wanted)
+                )
+
+    def _erase(self, mask: Mask, concept: str, controls: dict[str, bool]) -> Tables:
+        analysis, network, seed, noisy = self.analysis(mask.pattern), self.network(mask), self.cell.seed, None
+        if controls.get("training_mode"):
+            noisy = TrainingModeNetwork(self.base(FINAL), self.theta(mask), self.params.train.dropout, seed)
+        if concept == NOTHING:
+            return analysis.unscrubbed(network, noisy)
+        return analysis.erase(network, concept, controls, seed=seed, in_training_mode=noisy)
+
+
+def _keys(mask: Mask) -> Row:
+    return {"model": mask.kind, "pattern": mask.pattern or None, "progress": mask.progress}
 
 
 def score_and_scrub(
@@ -114,20 +159,32 @@ def score_and_scrub(
     cell: Cell,
     *,
     device: str | torch.device = "auto",
-    checkpoint: Checkpoint | None = None,
+    checkpoint: Checkpoint | str | Path | None = None,
+    check: bool = True,
 ) -> None:
-    """Measure all that the study asks of one base model and its masks, and write it to `cell.results`."""
-    corpus = Corpus.load(cell.root / CORPUS)
-    work = _Scoring(params, cell, corpus, choose_device(device), checkpoint or Checkpoint())
-    for at in progress([FINAL, *params.dynamics], messages.SCORING_BASE_MODELS):
-        work.score_base(at)
-    for mask in progress(plan_masks(params, corpus, cell.task), messages.SCORING_SUBNETWORKS):
-        work.score_mask(mask)
-    if corpus.has_labels:
-        for pattern in corpus.patterns_of(cell.task):
-            work.scrub(pattern)
-    else:
+    """Measure all that the study asks of one base model and its masks, and write it to `cell.results`.
+
+    In a group of workers, each score and each erasure is computed whole by one of them.
+
+    Args:
+        check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
+    """
+    origin, device = checked_origin(params, cell, cell.results, check=check), choose_device(device)
+    facts, scoring = origin.facts(), _Scoring(params, cell, device)
+    kept, jobs = Checkpoint.of(checkpoint).keyed(facts, cell.seed, device.type), list(scoring.jobs())
+    mine = progress(workers.hand([job.cost for job in jobs]), messages.SCORING)
+    parts = ChainMap(*workers.gather({number: jobs[number].tables(kept) for number in mine}))
+    if not workers.is_leader():
+        return
+    if not scoring.corpus.has_labels:
         messages.log_scrubbing_skipped()
-    for name, rows in work.tables.items():
+    tables: Tables = defaultdict(list)
+    for number, job in enumerate(jobs):
+        for name, rows in parts[number].items():
+            tables[name] += [job.keys | row for row in rows]
+    origin.write(None)
+    for name, rows in tables.items():
         write_table(cell.results / f"{name}.csv", pd.DataFrame(rows))
-    write_json(cell.results / "tables.json", "compgen-tables", {"tables": list(work.tables)})
+    write_json(cell.results / "tables.json", "compgen-tables", {"tables": list(tables)})
+    write_json(cell.results / "environment.json", "environment", environment(device, torch.float32))
+    origin.write(facts)

@@ -1,6 +1,9 @@
 """Step 3: a subnetwork for each pattern at each checkpoint, and the control masks at the last."""
 
 from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from statistics import fmean
 
 import torch
 from torch import Tensor
@@ -8,13 +11,16 @@ from torch import Tensor
 from innerworks.compgen import messages
 from innerworks.compgen.corpus import Corpus, pairs
 from innerworks.compgen.masks import save_mask, train_mask, with_random_layers
+from innerworks.compgen.seq2seq.batches import Pair
 from innerworks.compgen.seq2seq.model import Transformer
-from innerworks.compgen.seq2seq.optimise import Schedule
-from innerworks.compgen.study.layout import FINAL, MASK_SPLITS, SUBNETWORK, Cell
+from innerworks.compgen.seq2seq.optimise import Schedule, number_type
+from innerworks.compgen.study.layout import FINAL, MASK_SPLITS, SUBNETWORK, Cell, checked_origin
 from innerworks.pipeline import workers
 from innerworks.pipeline.devices import choose_device
+from innerworks.pipeline.environment import environment
 from innerworks.pipeline.files import write_json
 from innerworks.pipeline.params.compgen import CompgenParams, MaskParams
+from innerworks.pipeline.progress import progress
 from innerworks.pipeline.resume import Checkpoint
 
 
@@ -44,7 +50,7 @@ def plan_masks(params: CompgenParams, corpus: Corpus, task: str) -> list[Mask]:
     for pattern in corpus.patterns:
         example = corpus[f"{pattern}.mask"][0]
         if task in example.targets:
-            masks += [Mask(pattern, progress=progress) for progress in (FINAL, *sorted(params.dynamics))]
+            masks += [Mask(pattern, progress=at) for at in (FINAL, *sorted(params.dynamics))]
             masks += [
                 Mask(pattern, kind)
                 for kind, wanted in params.controls.masks.model_dump().items()
@@ -53,28 +59,23 @@ def plan_masks(params: CompgenParams, corpus: Corpus, task: str) -> list[Mask]:
     return masks
 
 
-def _fit(
-    params: MaskParams, cell: Cell, corpus: Corpus, mask: Mask, device: torch.device, checkpoint: Checkpoint
-) -> dict[str, Tensor]:
+def _lessons(params: MaskParams, corpus: Corpus, task: str, mask: Mask) -> tuple[list[Pair], Schedule]:
+    """What a mask learns from, and for how long."""
     schedule = Schedule(**params.model_dump(exclude={"penalty", "initial_theta"}))
-    sentences = pairs(corpus[f"{mask.pattern}.mask"], cell.task, wrong=mask.kind == "wrong_rule")
+    sentences: list[Pair] = [*pairs(corpus[f"{mask.pattern}.mask"], task, wrong=mask.kind == "wrong_rule")]
     if mask.kind == "mixed":  # a third of the sentences are from training, and the steps stay as many
         own = len(sentences)
-        sentences += pairs(corpus["train"][: own // 2], cell.task)
+        sentences += pairs(corpus["train"][: own // 2], task)
         scale = own / len(sentences)
         schedule = replace(
             schedule, epochs=schedule.epochs * scale, warmup_epochs=schedule.warmup_epochs * scale
         )
-    return train_mask(
-        mask.model(cell, device),
-        sentences,
-        schedule,
-        penalty=params.penalty,
-        initial_theta=params.initial_theta,
-        seed=cell.seed,
-        checkpoint=checkpoint,
-        label=f"{messages.MASK} {mask.name}",
-    )
+    return sentences, schedule
+
+
+def _cost(sentences: list[Pair], schedule: Schedule) -> float:
+    """In proportion to the tokens that training goes through."""
+    return schedule.steps(len(sentences)) * fmean(len(source) + len(target) for source, target in sentences)
 
 
 def find_subnetworks(
@@ -82,19 +83,48 @@ def find_subnetworks(
     cell: Cell,
     *,
     device: str | torch.device = "auto",
-    checkpoint: Checkpoint | None = None,
+    checkpoint: Checkpoint | str | Path | None = None,
+    compile: bool = False,
+    check: bool = True,
 ) -> None:
-    """Train every mask of `plan_masks` over the cell's base model, and write them to `cell.masks`."""
-    corpus, device = Corpus.load(cell.root / MASK_SPLITS), choose_device(device)
+    """Train every mask of `plan_masks` over the cell's base model, and write them to `cell.masks`.
+
+    In a group of workers, each mask is trained whole by one of them.
+
+    Args:
+        check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
+    """
+    origin, device = checked_origin(params, cell, cell.masks, check=check), choose_device(device)
+    facts, dtype = origin.facts(), number_type(device, params.masks.precision)
+    kept = Checkpoint.of(checkpoint).keyed(facts, cell.seed, device.type, str(dtype), compile)
+    corpus = Corpus.load(cell.root / MASK_SPLITS)
     masks = plan_masks(params, corpus, cell.task)
-    for mask in masks:
-        finished = (checkpoint or Checkpoint()).child(mask.name)
-        saved = finished.load()
-        theta = (
-            saved[0] if saved else _fit(params.masks, cell, corpus, mask, device, finished.child("training"))
+    lessons = [_lessons(params.masks, corpus, cell.task, mask) for mask in masks]
+
+    def fit(mask: Mask, sentences: list[Pair], schedule: Schedule) -> dict[str, Tensor]:
+        finished = kept.child(mask.name)
+        if saved := finished.load():
+            return saved[0]
+        theta = train_mask(
+            mask.model(cell, device),
+            sentences,
+            schedule,
+            **params.masks.model_dump(include={"penalty", "initial_theta"}),
+            seed=cell.seed,
+            checkpoint=finished.child("training"),
+            label=f"{messages.MASK} {mask.name}",
+            compile=compile,
         )
-        if workers.is_leader():
-            finished.save(theta)
-            save_mask(cell.mask_file(mask.name), theta)
-    if workers.is_leader():  # also makes the folder when the corpus has no sentences for masks
+        finished.save(theta)
+        return theta
+
+    if workers.is_leader():
+        origin.write(None)
+    for job in progress(workers.hand([_cost(*lesson) for lesson in lessons]), messages.MASKS):
+        save_mask(cell.mask_file(masks[job].name), workers.alone(partial(fit, masks[job], *lessons[job])))
+    workers.gather(None)  # the folder is finished only when every worker is
+    if workers.is_leader():
         write_json(cell.masks / "masks.json", "compgen-masks", {"masks": [mask.name for mask in masks]})
+        write_json(cell.masks / "environment.json", "environment", environment(device, dtype))
+        origin.write(facts)
+    workers.gather(None)
