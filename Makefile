@@ -12,7 +12,7 @@ export PATH := $(BIN):$(PATH)
 .PHONY: repro setup test test-fast lint smoke bench repository
 
 repro: $(SETUP) repository
-	"$(BIN)/dvc" repro
+	@"$(BIN)/python" -m innerworks.project.reproduce
 
 setup: $(SETUP)
 

@@ -8,11 +8,16 @@ stages:
     - stages/resolve_model.py
     - lib/innerworks/circuits/engine
     - lib/innerworks/circuits/model_checks.py
+    - lib/innerworks/circuits/tasks
     - lib/innerworks/pipeline/kernels.py
-    params: [model, models, circuits.dtype]
+    - lib/innerworks/pipeline/text.py
+    params: [model, models, circuits]
     outs:
     - models/language_model.json:
         persist: true  # so that a refused model leaves the earlier record in place
+    # Links to the files that the params name, if those are local: see pipeline/local_files.py.
+    - models/local_weights: {cache: false, persist: true}
+    - data/local_word_problems: {cache: false, persist: true}
 
   read_pairs:
     foreach: ${circuits.own_tasks}
@@ -44,6 +49,7 @@ stages:
     - lib/innerworks/pipeline/kernels.py
     - lib/innerworks/pipeline/text.py
     - models/language_model.json
+    - data/local_word_problems
     params: [circuits.tasks, circuits.pairs, circuits.seed]
     outs: [data/circuits/pairs/built_in]
 
@@ -63,6 +69,7 @@ stages:
       params: [circuits.steps]
       outs:
       - data/circuits/scores/${item}.safetensors
+      - data/circuits/environments/${item}.json
 
   attribute_own:
     foreach: ${circuits.own_tasks}
@@ -80,6 +87,7 @@ stages:
       params: [circuits.steps]
       outs:
       - data/circuits/scores/${key}.safetensors
+      - data/circuits/environments/${key}.json
 
   verify_scores:
     desc: Recompute a few scores through TransformerLens hooks
@@ -147,13 +155,15 @@ stages:
     - lib/innerworks/circuits/tasks
     - lib/innerworks/pipeline/files.py
     - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/pipeline/record.py
     - models/language_model.json
     - data/circuits/pairs
     - data/circuits/scores
+    - data/circuits/environments
     - data/circuits/evaluation
     - data/circuits/controls
     - data/circuits/verification.json
-    params: [circuits]
+    params: [model, models, circuits]  # all that the record names
     outs:
     - metrics/circuits: {cache: false}
     metrics:
@@ -248,10 +258,12 @@ stages:
     - stages/compgen_tables.py
     - lib/innerworks/compgen/study/summary.py
     - lib/innerworks/pipeline/files.py
+    - lib/innerworks/pipeline/record.py
     - data/compgen/corpus
     - data/compgen/results
     - models/compgen/base
-    params: [compgen.tasks, compgen.seeds, compgen.train.epochs]
+    - models/compgen/masks
+    params: [compgen]  # all that the record names
     outs:
     - metrics/compgen: {cache: false}
     metrics:
@@ -273,13 +285,11 @@ stages:
     cmd: python -m stages.report
     deps:
     - stages/report.py
-    - lib/innerworks/project/repository.py
     - lib/innerworks/report
     - metrics/circuits
     - metrics/compgen
     - plots/circuits
     - plots/compgen
-    params: [model, models, circuits, compgen]
     outs: [plots/report.html]  # it repeats every figure, so DVC stores it and git does not
 
 plots:

@@ -3,13 +3,19 @@
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
+from innerworks.pipeline.environment import environment
+from innerworks.pipeline.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
+from innerworks.pipeline.workers import is_leader
 
 
 def main(run: Run) -> None:
-    """Write data/circuits/scores/TASK.safetensors."""
+    """Write data/circuits/scores/TASK.safetensors, and the environment that gave them."""
     (task,), study = run.args, Study(run.params.circuits)
-    find_scores(study, task, PinnedModel.read(study.model).load(run.device), run.checkpoint("scores"))
+    model = PinnedModel.read(study.model).load(run.device)
+    find_scores(study, task, model, run.checkpoint("scores"))
+    if is_leader():
+        write_json(study.attribution_environment(task), "environment", environment(run.device, model.dtype))
 
 
 if __name__ == "__main__":

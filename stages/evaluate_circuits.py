@@ -2,9 +2,10 @@
 
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.study.controls import CONTROLS
-from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
 from innerworks.circuits.study.measurements import Measurements
 from innerworks.circuits.study.measuring import Experiment, cross_task, record
+from innerworks.pipeline.leftovers import before_stage
 from innerworks.pipeline.stage import Run, run_stage
 
 
@@ -20,4 +21,5 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
+    before_stage(set_aside_removed_tasks)
     run_stage(main, parallel=True)

@@ -2,17 +2,16 @@
 
 from pathlib import Path
 
+from innerworks.pipeline.lineage import require_fresh
 from innerworks.pipeline.stage import Run, run_stage
-from innerworks.project.repository import opened, recorded_stages
 from innerworks.report.page import write_page
+from innerworks.report.provenance import STUDIES
 
 
 def main(run: Run) -> None:
-    """Write the page, with each figure traced through dvc.lock."""
-    # DVC records each stage as it ends, so the lock already holds everything that this one depends on.
-    with opened(Path.cwd()) as repo:
-        stages = recorded_stages(repo)
-    write_page(Path.cwd(), stages=stages)
+    """Write the page, with each study's record."""
+    require_fresh([f"{study}_report" for study in STUDIES])
+    write_page(Path.cwd())
 
 
 if __name__ == "__main__":

@@ -3,10 +3,11 @@
 from innerworks.circuits import messages
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.study.finding import task_metric
-from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.verification import deviation
 from innerworks.pipeline.files import write_json
+from innerworks.pipeline.leftovers import before_stage
 from innerworks.pipeline.stage import Run, run_stage
 from innerworks.pipeline.workers import is_leader
 
@@ -28,4 +29,5 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
+    before_stage(set_aside_removed_tasks)
     run_stage(main, parallel=True)

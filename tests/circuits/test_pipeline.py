@@ -75,7 +75,7 @@ def finished(tmp_path_factory, random_hf, tokenizer):
             "circuits.controls.exact_edges": 6,
         }
     )
-    project.run("dvc", "repro")
+    project.first_output = project.run("python", "-m", "innerworks.project.reproduce")
     project.run("git", "add", "--all")
     project.run("git", "commit", "--message", "First run")
     return project
@@ -87,6 +87,17 @@ def project(finished):
     finished.run("git", "reset", "--hard")
     finished.run("git", "clean", "-fd")
     finished.run("dvc", "checkout", "--force")
+
+
+def test_a_run_is_quiet_and_ends_with_its_numbers_and_its_page(project):
+    output = project.first_output
+    assert "git add" not in output and "dvc.lock" not in output and "dvc push" not in output
+    assert " of 2 " in output and "exact match" in output
+    assert output.endswith(f"{project.root / 'plots/report.html'}\n")
+    project.set({"model": "no/such/folder"})
+    output = project.run("python", "-m", "innerworks.project.reproduce", check=False)
+    assert "no/such/folder cannot be loaded" in output and "failed to reproduce 'resolve_model'" in output
+    assert "Traceback" not in output
 
 
 def test_a_second_repro_runs_nothing_whatever_the_launcher(project):
@@ -146,8 +157,9 @@ def test_an_own_task_is_the_only_one_attributed_anew(project):
     assert [stage for stage in stages if stage.startswith("attribute")] == ["attribute_own@mine"]
     tests = read_table(project.root / "metrics/circuits/tests.csv")
     assert tests.loc[0, ["first", "second", "n_between"]].tolist() == ["syntax", "language", 2]
-    (project.root / "data/circuits/scores/mine.safetensors").unlink()
-    (project.root / "data/circuits/pairs/own/mine.json").unlink()
+    project.run("git", "checkout", "params.yaml")
+    assert project.stages_run("repro", "circuits_control@sizes") == ["resolve_model"]
+    assert not list(project.root.glob("data/circuits/**/mine.*"))
 
 
 def test_new_words_figures_labels_and_scrubbing_sentences_retrain_and_rescore_nothing(project):

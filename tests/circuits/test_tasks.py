@@ -143,14 +143,16 @@ def test_gsm_plus_is_read_in_any_unicode_form(tokenizer, tmp_path, codec):
     assert (other.find, other.evaluate) == (plain.find, plain.evaluate)
 
 
-def test_gsm_plus_from_the_hub_is_the_test_split(tokenizer, tmp_path, monkeypatch):
-    (tmp_path / "test-0.jsonl").write_text("\n".join(gsm_row(n) for n in range(1, 6)))
-    files = ["README.md", "testmini-0.jsonl", "test-0.jsonl"]
-    monkeypatch.setattr("huggingface_hub.list_repo_files", lambda *_, **__: files)
-    monkeypatch.setattr("huggingface_hub.hf_hub_download", lambda _, name, **__: tmp_path / name)
-    assert read_gsm_plus("gsm-plus", tokenizer, 2, 2) == read_gsm_plus(
-        tmp_path / "test-0.jsonl", tokenizer, 2, 2
-    )
+def test_gsm_plus_from_the_hub_is_pinned_and_read_from_the_cache_offline(tokenizer, tmp_path, monkeypatch):
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_CACHE", str(tmp_path))
+    monkeypatch.setattr("huggingface_hub.constants.HF_HUB_OFFLINE", True)
+    with pytest.raises(InputError, match="cannot be fetched.*a local copy"):
+        read_gsm_plus("gsm-plus", tokenizer, 2, 2)
+    snapshot = tmp_path / "datasets--qintongli--GSM-Plus/snapshots/3b708db57b96a16e8e3368ed2956990c0809440e"
+    file = snapshot / "data/test-00000-of-00001.jsonl"
+    file.parent.mkdir(parents=True)
+    file.write_text("\n".join(gsm_row(n) for n in range(1, 6)))
+    assert read_gsm_plus("gsm-plus", tokenizer, 2, 2) == read_gsm_plus(file, tokenizer, 2, 2)
 
 
 def test_the_public_gsm_plus_file_is_accounted_for(tokenizer, public):

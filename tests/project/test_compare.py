@@ -1,8 +1,18 @@
+import shutil
+from pathlib import Path
+
+import pandas as pd
 import pytest
+from ruamel.yaml import YAML
 
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import read_table, write_json, write_metrics
+from innerworks.pipeline.params.compgen import GRAMMAR
+from innerworks.pipeline.record import Record, merged
+from innerworks.project.runs import load_runs
 from innerworks.report.comparison import RunSummary, differing_params, write_comparison
+
+ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
@@ -17,18 +27,16 @@ def test_experiments_revisions_and_folders_side_by_side(toy, shell, capsys):
     shell.innerworks("compare", "HEAD", "wide", "kept", "--out", "out")
 
     table = read_table(toy / "out/circuits.csv")
-    assert table[["run", "model", "iou.calc_calc"]].to_numpy().tolist()[:4] == [
+    assert table[["run", "model", "iou.calc_calc"]].to_numpy().tolist() == [
         ["HEAD", "gpt2", 0.5],
         ["wide", "$llama$", 0.8],
         ["results/kept", "gpt2", 0.5],
-        ["published", "Llama-3.1-8B", 0.299],
     ]
     params = read_table(toy / "out/params.csv").set_index("param")
     assert params["wide"].to_dict() == {"circuits.share": "0.8", "model": "$llama$"}
     compgen = read_table(toy / "out/compgen.csv").set_index(["task", "model", "run"])
     assert compgen.loc["MT", "base", "wide"]["pp_iobj"] == 3
     assert compgen.loc["MT", "PP-IOBJ subnetwork", "HEAD"]["pp_iobj"] == 90
-    assert compgen.loc["MT", "base", "published"]["pp_iobj"] == 47.0
     assert ">$llama$<" in (toy / "out/circuits.svg").read_text(encoding="utf-8")
     assert "circuits.share" in capsys.readouterr().out
 
@@ -81,3 +89,87 @@ def test_only_params_behind_the_metrics_count():
 def test_other_groups_do_not_pass_for_the_papers(tmp_path, undrawn):
     run = RunSummary("own", {"circuits": {}}, {"circuits.statistics.groups": ["facts", "language"]})
     assert "own compares facts (calc) with language (lang)" in write_comparison([run], tmp_path)
+
+
+def edit(path, old, new):
+    path.write_text(path.read_text().replace(old, new))
+
+
+def test_without_a_record_a_revision_is_read_by_its_own_lock(toy, shell, monkeypatch, caplog):
+    edit(toy / "params.yaml", "0.5", "0.25")
+    shell.git("commit", "--all", "--message", "Not run")
+    monkeypatch.chdir(toy / "metrics")
+    assert [run.params["circuits.share"] for run in load_runs(["HEAD~1", "HEAD"])] == [0.5, 0.5]
+    assert "HEAD: params.yaml was changed after the run (circuits.share)" in caplog.text
+
+
+def test_without_a_record_a_lock_that_has_moved_on_is_not_believed(toy, shell, undrawn, capsys):
+    edit(toy / "params.yaml", "gpt2\ncircuits:\n  share: 0.5", "llama\ncircuits:\n  share: 0.25")
+    shell.dvc("repro", "score")
+    shell.innerworks("compare", "HEAD", "workspace", "--out", "out")
+    assert read_table("out/params.csv")["workspace"].tolist() == ["not known", "not known"]
+    assert "workspace, circuits: dvc.lock is not wholly of this run" in capsys.readouterr().out
+
+
+def test_a_released_lock_names_no_model_that_only_the_first_stages_saw(tmp_path):
+    released = ROOT / "tests/release/e4ed7a3/run"
+    shutil.copytree(released / "metrics", tmp_path / "metrics")
+    lock = YAML().load(released / "dvc.lock")
+    lock["stages"]["resolve_model"]["params"]["params.yaml"]["model"] = "other"
+    for name, entry in lock["stages"].items():
+        for file in (*entry["deps"], *entry["outs"]):
+            if file["path"] == "models/language_model.json" and name.startswith(("resolve", "attribute")):
+                file["md5"] = "0" * 32
+    YAML().dump(lock, tmp_path / "dvc.lock")
+    (run,) = load_runs([str(tmp_path)])
+    assert "model" not in run.params and run.model["model.id"] == "language-model"
+    assert run.params["circuits.share"] == 0.3 and not run.records["compgen"].notes
+
+
+def test_kept_runs_are_wholly_traced_and_stand_beside_the_published_rows(tmp_path, undrawn):
+    runs = load_runs([str(ROOT / "results" / name) for name in ("smollm2-1.7b", "compgen-3-seeds")])
+    assert not [record.notes for run in runs for record in run.records.values() if record.notes]
+    write_comparison(runs, tmp_path)
+    circuits = read_table(tmp_path / "circuits.csv").set_index("model")
+    assert circuits.loc["Llama-3.1-8B", ["run", "iou.calc_calc"]].tolist() == ["published", 0.299]
+    compgen = read_table(tmp_path / "compgen.csv").set_index(["task", "model", "run"])
+    assert compgen.loc["MT", "base", "published"]["pp_iobj"] == 47.0
+
+
+@pytest.mark.parametrize(("source", "published"), [(GRAMMAR, {"MT"}), ("my-corpus", set())])
+def test_published_rows_stand_only_beside_the_papers_corpus(tmp_path, undrawn, source, published):
+    run = RunSummary("own", {"compgen": {"mt.base.pp_iobj": 5}}, {"compgen.corpus.source": source})
+    write_comparison([run], tmp_path)
+    assert set(read_table(tmp_path / "compgen.csv").query("run == 'published'").task) == published
+
+
+@pytest.mark.parametrize(
+    ("solved", "row"),
+    [("0010", "1 of 4 0.5* 1.29*"), ("1110", "3 of 4 0.5* 1.29 "), ("1111", "4 of 4 0.5 1.29 ")],
+)
+def test_numbers_that_rest_on_unsolved_tasks_are_marked(tmp_path, undrawn, solved, row):
+    groups = ["calculation"] * 2 + ["language"] * 2
+    tasks = pd.DataFrame({"task": list("abcd"), "group": groups, "solved": [c == "1" for c in solved]})
+    metrics = {
+        "tasks_solved": solved.count("1"),
+        "faithfulness.calc_lang": 0.5,
+        "faithfulness.calc_calc": 1.29,
+    }
+    text = write_comparison([RunSummary("r", {"circuits": metrics}, {}, competence=tasks)], tmp_path)
+    assert row in " ".join(text.split()) and "published" not in text
+    unsolved = ", ".join(tasks.task[~tasks.solved])
+    assert read_table(tmp_path / "circuits.csv").unsolved.fillna("").tolist() == [unsolved]
+
+
+def test_number_types_threads_and_capability_are_shown_where_they_differ(tmp_path, undrawn):
+    def run(label, *steps):
+        return RunSummary(label, {"compgen": {}}, {}, records={"compgen": Record(environment=merged(steps))})
+
+    old = {"dtype": "float32", "threads": "2", "capability": "AVX2"}
+    new = old | {"capability": "AVX512"}
+    runs = [run("a", ("training", old)), run("b", ("training", new | {"dtype": "bfloat16"}), ("masks", new))]
+    assert "AVX512" in write_comparison(runs, tmp_path)
+    assert read_table(tmp_path / "conditions.csv").to_numpy().tolist() == [
+        ["compgen: dtype", "float32", "bfloat16 (training); float32 (masks)"],
+        ["compgen: capability", "AVX2", "AVX512"],
+    ]

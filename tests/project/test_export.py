@@ -1,6 +1,7 @@
 import pytest
 
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import content_hash, read_table
 from innerworks.pipeline.params import read_yaml
 
 
@@ -53,9 +54,18 @@ def test_freezing_a_stage_does_not_hide_that_it_is_stale(toy, shell):
         shell.innerworks("export", "stale")
 
 
+def test_any_folder_gives_the_same_export(toy, shell, monkeypatch):
+    shell.innerworks("export", "top", "--study", "circuits")
+    monkeypatch.chdir(toy / "metrics")
+    shell.innerworks("export", "below", "--study", "circuits")
+    assert content_hash(toy / "results/below") == content_hash(toy / "results/top")
+    shell.innerworks("compare", "results/top", "below")
+    assert read_table("dvc_plots/compare/circuits.csv").run.tolist() == ["results/top", "results/below"]
+
+
 def test_one_study_is_judged_on_its_own_stages(toy, shell):
     edit(toy / "params.yaml", "epochs: 3", "epochs: 4")
-    with pytest.raises(InputError, match="compgen modified"):
+    with pytest.raises(InputError, match="compgen.epochs modified"):
         shell.innerworks("export", "one", "--study", "compgen")
     shell.innerworks("export", "one", "--study", "circuits")
     kept = toy / "results/one"

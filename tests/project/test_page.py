@@ -16,11 +16,10 @@ from innerworks.report.style import figure, save
 
 MARKUP = '<b id="x">"bold" & $5</b>'
 STAGES = {
-    "draw": {"deps": [{"path": "metrics/circuits", "md5": "m.dir"}], "outs": [{"path": "plots/circuits"}]},
     "score": {
-        "deps": [{"path": "data/pairs", "md5": "abc123.dir"}, {"path": "lib/x.py", "md5": "code"}],
+        "deps": [{"path": "data/pairs", "md5": "abc123.dir"}, {"path": "lib/x.py", "md5": "c0de"}],
         "params": {"params.yaml": {"circuits.pairs": {"find": 48}}},
-        "outs": [{"path": "metrics/circuits/t.csv"}],
+        "outs": [{"path": "metrics/circuits.json", "md5": hashlib.md5(b"{}").hexdigest()}],
     },
     "pairs": {"params": {"params.yaml": {"circuits.seed": 7}}, "outs": [{"path": "data/pairs/sva.csv"}]},
     "train": {"params": {"params.yaml": {"compgen.epochs": 3}}, "outs": [{"path": "data/pairs2"}]},
@@ -53,6 +52,7 @@ def results(tmp_path_factory):
     write_table(root / "metrics/circuits/t.csv", pd.DataFrame(table))
     write_json(root / "metrics/circuits/model.json", "model-source", {"id": "org/name", "revision": "0a1b2c"})
     write_json(root / "metrics/circuits/environment.json", "environment", {"torch": "2.13.0"})
+    (root / "metrics/circuits.json").write_text("{}")
     save(figure(2, 1)[0], root / "plots/circuits/f")
     items = [
         Item("figure", MARKUP, MARKUP, "plots/circuits/f", ["metrics/circuits/t.csv"], section=MARKUP),
@@ -80,11 +80,11 @@ def test_text_stays_text(results):
     assert {MARKUP, "=1+1", "007", "99.96", "yes", "no"} <= set(built.texts)
 
 
-def test_a_figure_is_traced_to_its_own_params_and_data(results):
+def test_a_study_without_a_record_is_traced_to_its_own_params_and_data(results):
     built = page(results, stages=STAGES)
     facts = ("circuits.pairs.find", "circuits.seed", "data/pairs", "revision", "torch")
     assert [built.after(key) for key in facts] == ["48", "7", "md5 abc123", "0a1b2c", "2.13.0"]
-    assert not {"compgen.epochs", "lib/x.py", "Record 2"} & set(built.texts)
+    assert built.after("lib/x.py") == "md5 c0de" and "compgen.epochs" not in built.texts
     assert hashlib.sha256((results / "metrics/circuits/t.csv").read_bytes()).hexdigest() in built.values(
         "title"
     )

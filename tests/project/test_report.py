@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 from innerworks.pipeline.errors import InputError
-from innerworks.report.contents import read_contents
+from innerworks.report.contents import Item, read_contents, write_contents
 
 RELEASED = Path(__file__).parents[1] / "release/e4ed7a3/run"
 
@@ -25,7 +25,11 @@ def kept(tmp_path, monkeypatch):
 @pytest.mark.slow
 def test_a_released_runs_tables_give_its_figures_and_its_params(kept, shell, monkeypatch):
     monkeypatch.chdir(kept / "metrics")
+    write_contents(kept / "plots/circuits", [Item("figure", "", "", "plots/circuits/gone")])
+    for name in ("gone.png", "mine.png"):
+        (kept / "plots/circuits" / name).touch()
     shell.innerworks("report", "old")
+    assert [(kept / "plots/circuits" / name).exists() for name in ("gone.png", "mine.png")] == [False, True]
     drawn = {item.path for item in read_contents(kept / "plots/circuits")}
     assert drawn >= {item.path for item in read_contents(RELEASED / "plots/circuits")}
     assert "circuits.share</th><td>0.3" in (kept / "plots/report.html").read_text(encoding="utf-8")
@@ -47,6 +51,7 @@ def test_what_is_no_run_is_named(kept, shell, name):
             lambda text: text.replace("solved", "done"),
             "or columns.*solved",
         ),
+        ("metrics/circuits/iou.csv", lambda text: text.partition("\n")[0], "iou.csv has no rows"),
         ("dvc.lock", lambda text: "stages: [1]", "dvc.lock is damaged"),
         ("dvc.lock", lambda text: "stages: {report: null}", "dvc.lock is damaged"),
     ],

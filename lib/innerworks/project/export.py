@@ -4,19 +4,23 @@ import re
 import shutil
 import tempfile
 from pathlib import Path, PurePosixPath
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from ruamel.yaml import YAML
 
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.lineage import changes, refuse_stale
+from innerworks.pipeline.record import Record
 from innerworks.project.repository import opened, recorded_stages
+from innerworks.project.runs import edited_params, studies_in
 from innerworks.report.page import write_page
+from innerworks.report.provenance import folder_reader
 
 if TYPE_CHECKING:
     from dvc.repo import Repo
     from dvc.stage import Stage
 
-_STAGES_SHOWN = 8
+_REFUSED = "nothing was exported"
 
 
 def export_run(root: Path, name: str, *, study: str | None = None, force: bool = False) -> Path:
@@ -32,8 +36,8 @@ def export_run(root: Path, name: str, *, study: str | None = None, force: bool =
     with opened(root) as repo:
         stages = _stages(repo, study)
         _refuse_stale(stages)
-        names = {stage.addressing for stage in stages}
-        record = {key: entry for key, entry in recorded_stages(repo).items() if key in names}
+        names = {_name(stage) for stage in stages}
+        lock = {key: entry for key, entry in recorded_stages(repo).items() if key in names}
         target.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary:
             draft = Path(temporary, "new")
@@ -43,9 +47,10 @@ def export_run(root: Path, name: str, *, study: str | None = None, force: bool =
                     shutil.copytree(root / path, draft / path, copy_function=shutil.copyfile)
                 else:
                     shutil.copyfile(root / path, draft / path)
-            YAML().dump({"schema": "2.0", "stages": record}, draft / "dvc.lock")
+            _check_records(draft)
+            YAML().dump({"schema": "2.0", "stages": lock}, draft / "dvc.lock")
             if study and (draft / "plots" / study / "contents.json").exists():
-                write_page(draft, [study], stages=record)
+                write_page(draft, [study], stages=lock)
             _refuse_stale(stages)  # A run may have started meanwhile.
             if target.exists():
                 target.rename(Path(temporary, "old"))
@@ -76,23 +81,18 @@ def _stages(repo: "Repo", study: str | None) -> list["Stage"]:
 
 
 def _refuse_stale(stages: list["Stage"]) -> None:
-    stale = [f"{stage.addressing}: {', '.join(found[:3])}" for stage in stages if (found := _changes(stage))]
-    if stale:
-        more = [f"and {len(stale) - _STAGES_SHOWN} more stages"] * (len(stale) > _STAGES_SHOWN)
-        raise InputError(
-            "The results do not match the params, code and data, so nothing was exported:\n  "
-            + "\n  ".join(stale[:_STAGES_SHOWN] + more)
-            + "\nRun `dvc repro`, or `dvc pull` if the run was made elsewhere."
-        )
+    refuse_stale({_name(stage): changes(stage) for stage in stages}, _REFUSED)
 
 
-def _changes(stage: "Stage") -> list[str]:
-    """As `dvc status`, except that freezing a stage hides nothing and the state of the cache is no matter."""
-    if any(not out.hash_info for out in stage.outs):
-        return ["not run"]
-    states: list[dict[str, Any]] = [entry.workspace_status() for entry in (*stage.deps, *stage.outs)]
-    changes = ["its definition modified"] if stage.changed_stage() else []
-    for path, state in (item for found in states for item in found.items()):
-        details = state if isinstance(state, dict) else {path: state}  # A params file has a state by key.
-        changes += [f"{key} {how}" for key, how in details.items()]
-    return changes
+def _name(stage: "Stage") -> str:
+    """As in dvc.lock, whatever the current folder. The stage of a `dvc add` has no name."""
+    return getattr(stage, "name", None) or stage.path_in_repo
+
+
+def _check_records(draft: Path) -> None:
+    """`dvc commit` makes the lock fit any params and tables, but not the record."""
+    read = folder_reader(draft)
+    for study in studies_in(draft):
+        if record := Record.read("workspace", study, read):
+            edited = edited_params("workspace", study, record, read)
+            refuse_stale({study: [f"{key} modified" for key in edited]}, _REFUSED)

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 from ruamel.yaml import YAML
 
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.record import Reader
 
 if TYPE_CHECKING:
     from dvc.repo import Repo
@@ -24,24 +25,30 @@ def find_root() -> Path:
 @contextmanager
 def opened(root: Path) -> Iterator["Repo"]:
     """The repository, with DVC's errors as messages for the user."""
-    from dvc.exceptions import DvcException
+    from dvc.exceptions import DvcException, ReproductionError
     from dvc.repo import Repo
 
     try:
         with Repo(str(root)) as repo:
             yield repo
     except DvcException as error:
-        raise InputError(str(error)) from error
+        cause = f": {error.__cause__}" if isinstance(error, ReproductionError) else ""
+        raise InputError(f"{error}{cause}") from error
 
 
-def read_text(repo: "Repo", path: str) -> str | None:
-    """A file of the revision that the repository is switched to, if it has one."""
-    location = repo.fs.join(repo.root_dir, *path.split("/"))
-    return repo.fs.read_text(location, encoding="utf-8") if repo.fs.isfile(location) else None
+def reader(repo: "Repo") -> Reader:
+    """For the revision that the repository is switched to."""
+
+    def read(path: str) -> bytes | None:
+        location = repo.fs.join(repo.root_dir, *path.split("/"))
+        return repo.fs.read_bytes(location) if repo.fs.isfile(location) else None
+
+    return read
 
 
 def recorded_stages(repo: "Repo") -> dict[str, Any]:
     """The entries of dvc.lock, less those that DVC keeps for stages which the pipeline no longer has."""
-    current = {stage.addressing for stage in repo.index.stages}  # DVC checks the lock file's syntax here.
-    lock = YAML(typ="safe").load(read_text(repo, "dvc.lock") or "") or {}
+    # DVC checks the lock file's syntax here. A stage's `addressing` would depend on the current folder.
+    current = {getattr(stage, "name", None) for stage in repo.index.stages}
+    lock = YAML(typ="safe").load(reader(repo)("dvc.lock") or b"") or {}
     return {name: entry for name, entry in lock.get("stages", {}).items() if name in current}

@@ -1,20 +1,21 @@
 """Read runs to compare: the workspace, DVC experiments, git revisions and result folders."""
 
-import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+import pandas as pd
 
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import parse_metrics, reading
-from innerworks.pipeline.formats import content_of
-from innerworks.project.repository import find_root, opened, read_text, recorded_stages
-from innerworks.report.comparison import RunSummary
-from innerworks.report.provenance import STUDIES, flatten, recorded_params
+from innerworks.pipeline.files import parse_metrics, read_table, reading
+from innerworks.pipeline.lineage import differing_keys
+from innerworks.pipeline.record import Reader, Record, flatten
+from innerworks.project.repository import find_root, opened, reader, recorded_stages
+from innerworks.report.differences import RunSummary
+from innerworks.report.provenance import STUDIES, folder_reader, params_of, read_mapping, read_record
 
 logger = logging.getLogger(__name__)
 
@@ -45,7 +46,9 @@ def find_folder(name: str) -> Path:
     if studies_in(Path(name)):
         return Path(name)
     with suppress(InputError):  # outside a project, only a folder can be meant
-        folder = find_root() if name == "workspace" else find_root() / "results" / name
+        folder = (
+            find_root() if name == "workspace" else find_root() / "results" / name.removeprefix("results/")
+        )
         if studies_in(folder):
             return folder
     raise InputError(
@@ -54,22 +57,18 @@ def find_folder(name: str) -> Path:
     )
 
 
-def _reader(folder: Path) -> Callable[[str], str | None]:
-    return lambda path: (folder / path).read_text(encoding="utf-8") if (folder / path).is_file() else None
-
-
 def stages_in(folder: Path) -> Mapping[str, Any]:
     """The entries of a run's dvc.lock; none for a run that was made without DVC."""
     if (folder / ".dvc").is_dir():  # A project, whose lock may hold stages that are gone.
         with opened(folder) as repo:
             return recorded_stages(repo)
-    stages = _yaml(str(folder), _reader(folder), "dvc.lock").get("stages", {})
+    stages = read_mapping(str(folder), folder_reader(folder), "dvc.lock").get("stages", {})
     with reading(folder / "dvc.lock", "DVC lock"):
         return {name: dict(entry) for name, entry in dict(stages).items()}
 
 
 def _folder(folder: Path, label: str) -> RunSummary:
-    return _summary(label, _reader(folder), stages_in(folder))
+    return _summary(label, folder_reader(folder), lambda: stages_in(folder))
 
 
 def _revision(name: str) -> RunSummary:
@@ -82,41 +81,59 @@ def _revision(name: str) -> RunSummary:
         except RevError as error:
             if str(error).startswith("ambiguous"):
                 raise InputError(f"{name!r} names several experiments. Give its commit hash.") from None
-            if studies_in(root / "results" / name):
-                return _folder(root / "results" / name, f"results/{name}")
+            if studies_in(kept := root / "results" / name.removeprefix("results/")):
+                return _folder(kept, kept.relative_to(root).as_posix())
             raise InputError(
                 f"{name!r} is no experiment, git revision or folder with metrics/ in it. "
                 "`dvc exp list --all-commits` lists the experiments."
             ) from None
         with repo.switch(revision):
-            return _summary(name, lambda path: read_text(repo, path), recorded_stages(repo))
+            return _summary(name, reader(repo), lambda: recorded_stages(repo))
 
 
-def _yaml(label: str, read: Callable[[str], str | None], path: str) -> dict[str, Any]:
-    try:
-        return dict(YAML(typ="safe", pure=True).load(read(path) or "{}"))
-    except (YAMLError, TypeError, ValueError) as error:
-        raise InputError(f"{label}: {path} is damaged ({error}).") from error
+def edited_params(label: str, study: str, record: Record, read: Reader) -> list[str]:
+    """The keys whose values in a run's params.yaml are not those that ran."""
+    written = params_of(study, read_mapping(label, read, "params.yaml"))
+    edited = differing_keys(record.params, written) if written else []
+    if record.from_pipeline and record.params:  # It has every key, but for the presets that were not used.
+        return [key for key in edited if key in record.params or not key.startswith("models.")]
+    return [key for key in edited if key in record.params and key in written]
 
 
-def _summary(label: str, read: Callable[[str], str | None], stages: Mapping[str, Any]) -> RunSummary:
+def _competence(label: str, read: Reader) -> pd.DataFrame | None:
+    path = "metrics/circuits/competence.csv"
+    if (content := read(path)) is None:
+        return None
+    with TemporaryDirectory() as folder, reading(f"{label}: {path}", "result table"):
+        (copy := Path(folder, Path(path).name)).write_bytes(content)
+        try:
+            return read_table(copy, text=("task", "group"))[["task", "group", "solved"]].astype(
+                {"solved": bool}
+            )
+        except InputError as error:
+            raise InputError(str(error).replace(str(copy), f"{label}: {path}")) from error
+
+
+def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) -> RunSummary:
     metrics = {}
     for study in STUDIES:
-        if (text := read(f"metrics/{study}.json")) is not None:
-            metrics[study] = flatten(parse_metrics(f"{label}: metrics/{study}.json", study, text))
+        if (content := read(path := f"metrics/{study}.json")) is not None:
+            text = content.decode("utf-8", errors="replace")
+            metrics[study] = flatten(parse_metrics(f"{label}: {path}", study, text))
     if not metrics:
         raise InputError(f"{label} has no metrics/circuits.json or metrics/compgen.json. Was it run?")
-
-    # The metrics belong to the params in the lock. params.yaml may have been edited since.
-    written, recorded = flatten(_yaml(label, read, "params.yaml")), recorded_params(stages.values())
-    if edited := [key for key, value in recorded.items() if written.get(key) != value]:
+    records = {study: read_record(label, study, read, stages) for study in metrics}
+    if edited := [key for study in records for key in edited_params(label, study, records[study], read)]:
         logger.warning(
             "%s: params.yaml was changed after the run (%s). The values that ran are shown.",
             label,
             ", ".join(edited),
         )
-    model = {}
-    if (text := read("metrics/circuits/model.json")) is not None:
-        with reading(where := f"{label}: metrics/circuits/model.json", "model"):
-            model = flatten(content_of(where, "model-source", json.loads(text)), "model.")
-    return RunSummary(label, metrics, written | recorded, model)
+    return RunSummary(
+        label,
+        metrics,
+        params={key: value for record in records.values() for key, value in record.params.items()},
+        model=flatten(records["circuits"].model, "model.") if "circuits" in records else {},
+        records=records,
+        competence=_competence(label, read) if "circuits" in records else None,
+    )

@@ -1,84 +1,148 @@
-"""Each paper's Table 2 across several runs, with the published rows, and the params that set runs apart."""
+"""Each paper's Table 2 across several runs, with the published rows where they apply."""
 
-import json
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 import pandas as pd
 
 from innerworks.pipeline.files import write_table
+from innerworks.pipeline.params.circuits import TaskName
+from innerworks.pipeline.params.compgen import GRAMMAR
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
 from innerworks.report.compgen.names import name as display_name
 from innerworks.report.compgen.summaries import PUBLISHED as COMPGEN_TABLE_2
+from innerworks.report.differences import RunSummary as RunSummary
+from innerworks.report.differences import differing_code, differing_conditions, differing_params
 from innerworks.report.style import COLOURS, HATCHES, figure, save
 
 _PUBLISHED = "published"
 _MEASURES = {"faithfulness": "Faithfulness", "iou": "IoU"}
 _CIRCUIT_KEYS = [f"{m}.{key}" for m in _MEASURES for key in ("calc_lang", "calc_calc", "p", "p_exact")]
-_STUDY_OF_PARAM = {"model": "circuits", "models": "circuits", "circuits": "circuits", "compgen": "compgen"}
+_PAPER_GROUPS = ["calculation", "language"]
 
 
-@dataclass(frozen=True)
-class RunSummary:
-    """A run's headline metrics by study, and its params, both under dotted keys."""
+def _with(study: str, runs: Sequence[RunSummary]) -> list[RunSummary]:
+    return [run for run in runs if study in run.metrics]
 
-    label: str
-    metrics: Mapping[str, Mapping[str, Any]]
-    params: Mapping[str, Any]
-    model: Mapping[str, Any] = field(default_factory=dict)
-    """What the `model` param resolved to: `model.id`, `model.revision` and `model.dtype`."""
+
+def _groups(run: RunSummary) -> list[str]:
+    return list(run.params.get("circuits.statistics.groups") or _PAPER_GROUPS)
+
+
+def _has_papers_tasks(run: RunSummary) -> bool:
+    built_in = set(run.params.get("circuits.tasks") or ())
+    own = [group for key, group in run.params.items() if re.fullmatch(r"circuits\.own_tasks\..+\.group", key)]
+    # Own tasks of other groups do not enter the means.
+    return (
+        built_in == set(get_args(TaskName))
+        and _groups(run) == _PAPER_GROUPS
+        and not {*own} & {*_PAPER_GROUPS}
+    )
+
+
+def _has_papers_corpus(run: RunSummary) -> bool:
+    return run.params.get("compgen.corpus.source") == GRAMMAR
+
+
+def _unsolved(run: RunSummary, key: str = "calc_lang") -> list[str]:
+    """The tasks behind a headline number that the model does not solve."""
+    if (tasks := run.competence) is None:
+        return []
+    groups = _groups(run)[: 1 if key.endswith("calc_calc") else 2]
+    return list(tasks.task[tasks.group.isin(groups) & ~tasks.solved])
 
 
 def circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
-    """Table 2 of the circuits paper: a row for each run, then the published ones."""
+    """Table 2 of the circuits paper: a row for each run, then the published ones if a run has its tasks."""
     keys = ["tasks_solved", *_CIRCUIT_KEYS]
     rows = [
         {"run": run.label, "model": str(run.params.get("model") or run.model.get("model.id", ""))}
         | {key: run.metrics["circuits"].get(key) for key in keys}
-        for run in runs
-        if "circuits" in run.metrics
+        | {
+            "tasks": None if run.competence is None else len(run.competence),
+            "unsolved": ", ".join(_unsolved(run)),
+        }
+        for run in _with("circuits", runs)
     ]
-    rows += CIRCUITS_TABLE_2.assign(run=_PUBLISHED).to_dict("records")
-    return pd.DataFrame(rows).astype(dict.fromkeys(keys, float))
+    if any(map(_has_papers_tasks, _with("circuits", runs))):
+        rows += CIRCUITS_TABLE_2.assign(run=_PUBLISHED).to_dict("records")
+    return pd.DataFrame(rows).astype(dict.fromkeys([*keys, "tasks"], float))
 
 
 def compgen_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
     """Exact match in percent: a row for each task, model and run, and a column for each set of sentences."""
-    cells = []
+    cells, comparable = [], set()
     for run in runs:
         for key, value in run.metrics.get("compgen", {}).items():
             if found := re.fullmatch(r"(\w+)\.(?:base|(.+)_sub)\.([^.]+)", key):
                 task, pattern, split = found.groups("")
                 cells.append((task, pattern, run.label, pattern if split == "gen" else split, value))
+                comparable |= {task} if _has_papers_corpus(run) else set()
     for (task, pattern, split), (mean, _) in COMPGEN_TABLE_2.items():
-        cells.append((task, pattern, _PUBLISHED, split.removesuffix(".gen"), mean))
+        if task in comparable:
+            cells.append((task, pattern, _PUBLISHED, split.removesuffix(".gen"), mean))
     rows: dict[tuple[str, ...], dict[str, Any]] = {}
     for task, pattern, label, split, value in sorted(cells, key=lambda cell: cell[:2]):
         model = f"{display_name(pattern)} subnetwork" if pattern else "base"
         row = {"task": display_name(task), "model": model, "run": label, "test": None}
         rows.setdefault((task, pattern, label), row)[split] = value
-    return pd.DataFrame(rows.values())
+    return pd.DataFrame(rows.values(), columns=None if rows else ["task", "model", "run", "test"])
 
 
-def differing_params(runs: Sequence[RunSummary]) -> pd.DataFrame:
-    """A row for each param, or fact about the model, on which runs differ, and a column for each run."""
-    keys = sorted({key for run in runs for key in (*run.params, *run.model)})
-    rows = [[key, *(_setting(run, key) for run in runs)] for key in keys]
-    rows = [row for row in rows if len(set(row[1:]) - {""}) > 1]
-    return pd.DataFrame(rows, columns=["param", *(run.label for run in runs)])
+def _solved(run: RunSummary) -> str:
+    """Such as `1 of 4`."""
+    count = run.metrics["circuits"].get("tasks_solved")
+    return (
+        "-"
+        if count is None
+        else str(count)
+        if run.competence is None
+        else f"{count} of {len(run.competence)}"
+    )
 
 
-def _setting(run: RunSummary, key: str) -> str:
-    """Empty where the run has no say: it lacks the key's study, or did not record such keys."""
-    values = run.model if key.startswith("model.") else run.params
-    if not values or _STUDY_OF_PARAM.get(key.partition(".")[0]) not in run.metrics:
-        return ""
-    value = values.get(key, "unset")
-    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+def _circuits_text(runs: Sequence[RunSummary]) -> str:
+    table = circuits_table(runs).set_index(["run", "model"])
+    shown = table[_CIRCUIT_KEYS].map(lambda value: "- " if pd.isna(value) else f"{value:.3g} ")
+    shown.insert(0, "solved", [*map(_solved, runs), *["-"] * (len(table) - len(runs))])
+    notes = []
+    for row, run in enumerate(runs):
+        marked = [key for key in _CIRCUIT_KEYS if _unsolved(run, key) and pd.notna(table[key].iloc[row])]
+        for column in map(shown.columns.get_loc, marked):
+            shown.iloc[row, column] = f"{shown.iloc[row, column].strip()}*"
+        if marked:
+            notes.append(
+                f"* {run.label} includes tasks that its model does not solve: {', '.join(_unsolved(run))}."
+            )
+        if (groups := _groups(run)) != _PAPER_GROUPS:
+            notes.append(f"{run.label} compares {groups[0]} (calc) with {groups[1]} (lang).")
+        if len(table) > len(runs) and not _has_papers_tasks(run):
+            notes.append(
+                f"{run.label} is not known to have the paper's tasks: the published rows do not apply."
+            )
+    shown.columns = pd.MultiIndex.from_tuples([name.rpartition(".")[::2] for name in shown])
+    return "\n".join(["Circuits: mean overlap of task pairs", shown.to_string(), *notes])
+
+
+def _compgen_text(runs: Sequence[RunSummary]) -> str:
+    table = compgen_table(runs)
+    scores = table.set_index(["task", "model", "run"]).astype(float).rename(columns=display_name)
+    notes = [
+        f"{run.label} is not known to use the built-in grammar: the published rows do not apply."
+        for run in runs
+        if any(map(_has_papers_corpus, runs)) and not _has_papers_corpus(run)
+    ]
+    text = scores.to_string(na_rep="-", float_format="{:.1f}".format)
+    return "\n".join(["Compositional generalisation: exact match in percent, mean over seeds", text, *notes])
+
+
+def headlines(runs: Sequence[RunSummary]) -> str:
+    """Table 2 of each study that a run has, as text."""
+    texts = {"circuits": _circuits_text, "compgen": _compgen_text}
+    return "\n\n".join(text(having) for study, text in texts.items() if (having := _with(study, runs)))
 
 
 def _bars(axes: Any, series: Mapping[str, pd.Series], labels: Sequence[str]) -> None:
@@ -103,41 +167,34 @@ def _draw(
     fig, grid = figure(9, 0.5 + rows * (0.7 + 0.24 * bars), rows, 2, sharex=True, sharey=True)
     for axes, (title, series) in zip(grid.flat, panels.items(), strict=False):
         _bars(axes, series, labels)
-        axes.axhline(ours - 0.5, color="grey", linewidth=0.8, linestyle="--")
+        if ours < len(labels):
+            axes.axhline(ours - 0.5, color="grey", linewidth=0.8, linestyle="--")
         axes.set_title(title)
     fig.legend(*grid.flat[0].get_legend_handles_labels(), loc="outside lower center", ncols=3)
     save(fig, stem)
 
 
-def _compare_circuits(runs: Sequence[RunSummary], out: Path) -> str:
+def _write_circuits(runs: Sequence[RunSummary], out: Path) -> None:
     table = circuits_table(runs)
     write_table(out / "circuits.csv", table)
     pairs = {"calculation with language": "calc_lang", "calculation with calculation": "calc_calc"}
+    if any(_groups(run) != _PAPER_GROUPS for run in runs):
+        pairs = {"first group with second": "calc_lang", "within the first group": "calc_calc"}
     panels = {
         title: {name: table[f"{measure}.{key}"] for name, key in pairs.items()}
         for measure, title in _MEASURES.items()
     }
     labels = list(table["run"] + "\n" + table["model"])
-    _draw(panels, labels, len(table) - len(CIRCUITS_TABLE_2), out / "circuits")
-
-    short = table.rename(columns={"tasks_solved": "solved"}).set_index(["run", "model"])
-    short.columns = pd.MultiIndex.from_tuples([name.rpartition(".")[::2] for name in short])
-    notes = [
-        f"{run.label} compares {groups[0]} (calc) with {groups[1]} (lang)."
-        for run in runs
-        if "circuits" in run.metrics
-        and (groups := run.params.get("circuits.statistics.groups"))
-        not in (None, ["calculation", "language"])
-    ]
-    text = short.to_string(na_rep="-", float_format="{:.3g}".format)
-    return "\n".join(["Circuits: mean overlap of task pairs", text, *notes])
+    for row, run in enumerate(runs):
+        labels[row] += f"\nsolves only {_solved(run)}" if _unsolved(run) else ""
+    _draw(panels, labels, len(runs), out / "circuits")
 
 
-def _compare_compgen(runs: Sequence[RunSummary], out: Path) -> str:
+def _write_compgen(runs: Sequence[RunSummary], out: Path) -> None:
     table = compgen_table(runs)
     write_table(out / "compgen.csv", table)
     scores = table.set_index(["task", "model", "run"]).astype(float)
-    labels = [*(run.label for run in runs if "compgen" in run.metrics), _PUBLISHED]
+    labels = [*(run.label for run in runs), *[_PUBLISHED] * any(map(_has_papers_corpus, runs))]
 
     def by_run(task: str, model: str, pattern: str) -> pd.Series:
         return scores[pattern].reindex([(task, model, label) for label in labels])
@@ -150,28 +207,40 @@ def _compare_compgen(runs: Sequence[RunSummary], out: Path) -> str:
         for pattern in scores.columns.drop("test")
         for task in table["task"].unique()
     }
-    _draw(panels, labels, len(labels) - 1, out / "compgen")
-    text = scores.rename(columns=display_name).to_string(na_rep="-", float_format="{:.1f}".format)
-    return f"Compositional generalisation: exact match in percent, mean over seeds\n{text}"
+    if panels:  # A corpus may have no held-out pattern.
+        _draw(panels, labels, len(runs), out / "compgen")
 
 
 def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     """Write the tables and figures into `out`, and return the tables as text."""
-    parts = []
-    for study, compare in (("circuits", _compare_circuits), ("compgen", _compare_compgen)):
-        if any(study in run.metrics for run in runs):
-            parts.append(compare(runs, out))
-        else:  # What an earlier comparison left would pass for part of this one.
-            for suffix in ("csv", "png", "svg"):
-                (out / f"{study}.{suffix}").unlink(missing_ok=True)
-    params = differing_params(runs)
+    for study, write in (("circuits", _write_circuits), ("compgen", _write_compgen)):
+        # What an earlier comparison left would pass for part of this one.
+        for suffix in ("csv", "png", "svg"):
+            (out / f"{study}.{suffix}").unlink(missing_ok=True)
+        if having := _with(study, runs):
+            write(having, out)
+    params, conditions = differing_params(runs), differing_conditions(runs)
     write_table(out / "params.csv", params)
+    write_table(out / "conditions.csv", conditions)
+    parts = [headlines(runs)]
     if not params.empty:
         parts.append(f"Params that differ\n{params.to_string(index=False, max_colwidth=40)}")
     elif len(runs) > 1:
         parts.append("No recorded params differ.")
-    if unknown := [run.label for run in runs if not run.params]:
+    if not conditions.empty:
+        text = conditions.to_string(index=False, max_colwidth=60)
+        parts.append(f"Data, number types, hardware and libraries that differ\n{text}")
+    parts.append(differing_code(runs))
+    parts += [
+        f"{run.label}, {study}: {note}"
+        for run in runs
+        for study in run.records
+        for note in run.records[study].notes
+    ]
+    if unknown := [
+        run.label for run in runs if not run.params and not any(r.notes for r in run.records.values())
+    ]:
         parts.append(
             f"No params.yaml in {', '.join(unknown)}: other settings, and the groups, may differ too."
         )
-    return "\n\n".join(parts)
+    return "\n\n".join(filter(None, parts))

@@ -3,6 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from innerworks.pipeline.leftovers import set_aside
+from innerworks.pipeline.params import Params
 from innerworks.pipeline.params.circuits import CircuitsParams
 
 
@@ -33,6 +35,10 @@ class Study:
         """The file of a task's `Scores`."""
         return self.data / "scores" / f"{task}.safetensors"
 
+    def attribution_environment(self, task: str) -> Path:
+        """The file of the libraries and hardware behind a task's scores."""
+        return self.data / "environments" / f"{task}.json"
+
     def measurements(self, control: str | None = None) -> Path:
         """The file of a control's `Measurements`, or of the main matrix's."""
         return (
@@ -49,3 +55,11 @@ class Study:
     def verification(self) -> Path:
         """The file of the engine's deviation from TransformerLens."""
         return self.data / "verification.json"
+
+
+def set_aside_removed_tasks(params: Params) -> None:
+    """Leave only the current tasks' files in the folders on which the pipeline's later stages depend."""
+    study = Study(params.circuits)
+    kinds = (study.pairs, study.scores, study.attribution_environment)
+    folders = [study.data / name for name in ("pairs/own", "scores", "environments")]
+    set_aside(folders, {path(task) for path in kinds for task in study.tasks})

@@ -1,5 +1,7 @@
 """Step 3: turn the scores and measurements into the study's tables and headline metrics."""
 
+from dataclasses import replace
+
 import pandas as pd
 
 from innerworks.circuits.engine.scores import Scores
@@ -10,21 +12,53 @@ from innerworks.circuits.study.measurements import Measurements
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.files import read_json, write_metrics, write_table, write_text
+from innerworks.pipeline.record import Record, environments, flatten
 
 
-def summarise(study: Study) -> None:
-    """Write every table to `study.metrics`, and the headline metrics beside that folder."""
+def _measured(study: Study, control: str | None = None) -> Measurements:
+    """In the study's order of tasks. DVC sees no change where only the keys of `own_tasks` change places."""
+    stored = Measurements.load(study.measurements(control))
+    rows = [list(stored.tasks).index(task) for task in study.tasks]
+    tasks = {
+        task: {
+            name: array[rows] if name == "circuits" else array for name, array in stored.tasks[task].items()
+        }
+        for task in study.tasks
+    }
+    scores = {task: stored.scores[task] for task in study.tasks if stored.scores}
+    return replace(stored, tasks=tasks, scores=scores)
+
+
+def _record(study: Study, findings: Findings, origin: Record | None) -> Record:
+    steps = [
+        *(("attribution", study.attribution_environment(task)) for task in study.tasks),
+        ("patching", study.environment()),
+        *((control.name, study.environment(control.name)) for control in findings.controls),
+    ]
+    sources = {task: pairs.source for task, pairs in findings.pairs.items()}
+    return replace(
+        origin or Record(flatten(study.params.model_dump(exclude_unset=True), "circuits.")),
+        model=read_json(study.model, "model-source"),
+        inputs={task: f"sha256 {source['sha256']}" for task, source in sources.items() if "sha256" in source},
+        environment=environments(steps),
+    )
+
+
+def summarise(study: Study, origin: Record | None = None) -> None:
+    """Write every table and the record to `study.metrics`, and the headline metrics beside that folder.
+
+    Args:
+        origin: The params, data and code that the pipeline traced. By default, the study's params.
+    """
     params = study.params
     findings = Findings(
         params,
         pairs={task: PairSet.load(study.pairs(task)) for task in study.tasks},
         groups={task: (params.own_tasks.get(task) or TASKS[task]).group for task in study.tasks},
         scores={task: Scores.load(study.scores(task)) for task in study.tasks},
-        measured=Measurements.load(study.measurements()),
+        measured=_measured(study),
         controls={
-            control: Measurements.load(study.measurements(control.name))
-            for control in CONTROLS.values()
-            if control.is_on(params)
+            control: _measured(study, control.name) for control in CONTROLS.values() if control.is_on(params)
         },
     )
     tables, verification = findings.tables(), {}
@@ -37,3 +71,5 @@ def summarise(study: Study) -> None:
         write_text(study.metrics / f"{name}.json", source.read_text(encoding="utf-8"))
     deviation = {"engine_deviation": verification.get("relative_deviation")}
     write_metrics(study.metrics.with_suffix(".json"), "circuits", findings.headline() | deviation)
+    files = ["model.json", "environment.json", *(f"{name}.csv" for name in tables)]
+    _record(study, findings, origin).seal(study.metrics, files)

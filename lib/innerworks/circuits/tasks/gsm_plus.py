@@ -23,20 +23,26 @@ logger = logging.getLogger(__name__)
 
 HUB_NAME = "gsm-plus"
 _REPOSITORY = "qintongli/GSM-Plus"
+_REVISION = "3b708db57b96a16e8e3368ed2956990c0809440e"
+_TEST_SPLIT = "data/test-00000-of-00001.jsonl"
 _FIELDS = ("seed_question", "seed_answer", "question", "answer", "perturbation_type")
-_SUFFIXES = (".jsonl", ".json", ".parquet")
+
+
+def local_file(source: str | Path) -> Path | None:
+    """The file that `circuits.pairs.word_problems` names, if it names one."""
+    if source in ("generated", HUB_NAME):
+        return None
+    if not (path := Path(source).expanduser()).is_file():
+        raise InputError(f"The word problems are `generated`, `{HUB_NAME}` or a file, and {path} is no file.")
+    return path
 
 
 def _download() -> Path:
-    """The file of the `test` split, whatever the repository calls it."""
+    """At a fixed commit, so that the file never changes and a cached copy needs no network."""
     import huggingface_hub as hub
 
     try:
-        files = hub.list_repo_files(_REPOSITORY, repo_type="dataset")
-        tests = [f for f in files if f.endswith(_SUFFIXES) and "test" in f and "mini" not in f]
-        if len(tests) != 1:
-            raise LookupError(f"expected one file of the test split among {files}")
-        return Path(hub.hf_hub_download(_REPOSITORY, tests[0], repo_type="dataset"))
+        return Path(hub.hf_hub_download(_REPOSITORY, _TEST_SPLIT, repo_type="dataset", revision=_REVISION))
     except Exception as error:
         raise InputError(
             f"{_REPOSITORY} cannot be fetched from huggingface.co ({str(error).strip().splitlines()[0]}). "
@@ -60,8 +66,6 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
 
 
 def _rows(path: Path) -> Iterator[dict[str, str]]:
-    if not path.is_file():
-        raise InputError(f"The word problems are `generated`, `{HUB_NAME}` or a file, and {path} is no file.")
     with reading(path, "GSM-Plus"):
         for place, record in _records(path):
             if missing := [field for field in _FIELDS if field not in record]:
@@ -101,7 +105,7 @@ def read_gsm_plus(
     source: str | Path, tokenizer: Any, find: int, evaluate: int, *, examples: int = 0, seed: int = 0
 ) -> PairSet:
     """Pairs from the hub (`gsm-plus`) or a file. If too few survive, both parts shrink in proportion."""
-    path = _download() if source == HUB_NAME else Path(source)
+    path = local_file(source) or _download()
     task = TASKS["word_problem"]
     before = task.preamble(examples)
     dropped: Counter[str] = Counter()

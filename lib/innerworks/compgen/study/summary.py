@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,7 +11,10 @@ import pandas as pd
 
 from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell
 from innerworks.pipeline.files import read_json, read_table, write_metrics, write_table, write_text
+from innerworks.pipeline.leftovers import set_aside
+from innerworks.pipeline.params import Params
 from innerworks.pipeline.params.compgen import CompgenParams
+from innerworks.pipeline.record import Record, environments, flatten
 
 _KEYS = "task seed model pattern progress epoch"
 COLUMNS = {
@@ -70,15 +74,44 @@ def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
     return metrics
 
 
-def summarise(params: CompgenParams, root: str | Path = ".") -> dict[str, Any]:
-    """Write every table of the study to `metrics/` under `root`, and return the headline metrics."""
-    cells = [Cell(task, seed, root) for task in params.tasks for seed in params.seeds]
+def _cells(params: CompgenParams, root: str | Path = ".") -> list[Cell]:
+    return [Cell(task, seed, root) for task in params.tasks for seed in params.seeds]
+
+
+def _folders(cells: Sequence[Cell]) -> list[tuple[str, Path]]:
+    """Each step, with the folder that it wrote for each cell."""
+    return [
+        step
+        for cell in cells
+        for step in (("training", cell.models), ("masks", cell.masks), ("scoring", cell.results))
+    ]
+
+
+def set_aside_removed_cells(params: Params) -> None:
+    """Leave only the current tasks and seeds in the folders on which the tables depend."""
+    wanted = {folder for _, folder in _folders(_cells(params.compgen))}
+    set_aside(sorted({folder.parent for folder in wanted}), wanted)
+
+
+def summarise(params: CompgenParams, root: str | Path = ".", origin: Record | None = None) -> dict[str, Any]:
+    """Write every table and the record to `metrics/` under `root`, and return the headline metrics.
+
+    Args:
+        origin: The params, data and code that the pipeline traced. Without it, `params` are recorded.
+    """
+    cells = _cells(params, root)
     tables = {name: collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": losses(cells)}
     for name, table in tables.items():
         write_table(root / METRICS / f"{name}.csv", table)
     corpus = root / CORPUS
-    for file in (corpus / "corpus.csv", corpus / "unknown_words.csv", cells[0].models / "environment.json"):
+    copied = (corpus / "corpus.csv", corpus / "unknown_words.csv", cells[0].models / "environment.json")
+    for file in copied:
         write_text(root / METRICS / file.name, file.read_text(encoding="utf-8"))
     metrics = headline(tables["accuracy"])
     write_metrics(root / METRICS.with_suffix(".json"), "compgen", metrics)
+    record = replace(
+        origin or Record(flatten(params.model_dump(exclude_unset=True), "compgen.")),
+        environment=environments((step, folder / "environment.json") for step, folder in _folders(cells)),
+    )
+    record.seal(root / METRICS, [*(f"{name}.csv" for name in tables), *(file.name for file in copied)])
     return metrics

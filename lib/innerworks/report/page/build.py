@@ -9,9 +9,9 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from innerworks.pipeline.files import content_hash, read_json, read_table, reading, write_text
+from innerworks.pipeline.files import content_hash, read_table, reading, write_text
 from innerworks.report.contents import Item, read_contents
-from innerworks.report.provenance import STUDIES, Entry, flatten, recorded_data, recorded_params, upstream
+from innerworks.report.provenance import STUDIES, Entry, flatten, folder_reader, read_record
 
 MAX_ROWS = 400
 _LARGE_SVG = 300_000
@@ -31,35 +31,31 @@ def write_page(
 ) -> Path:
     """Write `root`/plots/report.html from `root`/plots/STUDY/contents.json and the files that it names.
 
-    metrics/STUDY/model.json and environment.json are shown where they exist.
+    Each study's figures link to its record.
 
     Args:
-        stages: The entries of dvc.lock, from which each figure's params and data hashes are traced.
-        params: Without DVC, the settings behind every figure.
-        data: Without DVC, a hash for each input, by name.
+        stages: The entries of dvc.lock, from which a run without a record is traced.
+        params: More settings to show.
+        data: More hashes of inputs to show, by name.
     """
-    # Most figures have the same things behind them, so each distinct record is printed once.
-    records: list[dict[str, Any]] = []
     chapters = []
     for study in studies:
         sections: dict[str, list[dict[str, Any]]] = {}
         for number, item in enumerate(read_contents(root / "plots" / study), start=1):
-            shown = f"{item.path}.svg" if item.kind == "figure" else item.path
-            behind = upstream(stages or {}, [shown, *item.sources])
-            record = {
-                "Model": _facts(root / "metrics" / study / "model.json", "model-source"),
-                "Params": recorded_params(behind) | flatten(params or {}),
-                "Data": recorded_data(behind) | dict(data or {}),
-                "Libraries and hardware": _facts(
-                    root / "metrics" / study / "environment.json", "environment"
-                ),
-            }
-            if record not in records:
-                records.append(record)
-            block = _block(root, item) | {"id": f"{study}-{number}", "record": records.index(record) + 1}
-            sections.setdefault(item.section, []).append(block)
+            sections.setdefault(item.section, []).append(_block(root, item) | {"id": f"{study}-{number}"})
+        record = read_record(str(root), study, folder_reader(root), lambda: stages or {})
+        facts = {
+            "Model": record.model,
+            "Params": {**record.params, **flatten(params or {})},
+            "Data": {**record.inputs, **record.data, **(data or {})},
+            "Code": record.code,
+            "Libraries and hardware": record.environment,
+        }
         title, credit = _HEADINGS[study]
-        chapters.append({"id": study, "title": title, "credit": credit, "sections": sections})
+        chapters.append(
+            {"id": study, "title": title, "credit": credit, "sections": sections}
+            | {"facts": facts, "notes": record.notes}
+        )
 
     environment = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent),
@@ -70,12 +66,8 @@ def write_page(
     )
     environment.filters["setting"] = lambda v: v if isinstance(v, str) else json.dumps(v, ensure_ascii=False)
     path = root / "plots" / "report.html"
-    write_text(path, environment.get_template("page.html").render(chapters=chapters, records=records))
+    write_text(path, environment.get_template("page.html").render(chapters=chapters))
     return path
-
-
-def _facts(path: Path, kind: str) -> dict[str, Any]:
-    return flatten(read_json(path, kind)) if path.exists() else {}
 
 
 def _block(root: Path, item: Item) -> dict[str, Any]:

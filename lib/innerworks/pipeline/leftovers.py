@@ -1,0 +1,37 @@
+"""Move aside what the stages of removed tasks and seeds wrote.
+
+Later stages depend on whole folders. DVC would count such files in a folder's hash without pushing them, so
+every other clone would be stale.
+"""
+
+import logging
+import shutil
+from collections.abc import Callable, Collection, Iterable
+from contextlib import suppress
+from pathlib import Path
+
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.params import Params, load_params
+
+logger = logging.getLogger(__name__)
+
+UNUSED = Path("data/unused")
+
+
+def set_aside(folders: Iterable[Path], wanted: Collection[Path]) -> None:
+    """Move all else in these folders to data/unused, over what was moved there under the same name."""
+    entries = [path for folder in folders for path in sorted(folder.glob("*")) if path.suffix != ".partial"]
+    for path in (path for path in entries if path not in wanted):
+        target = UNUSED / path
+        if target.is_dir() and not target.is_symlink():
+            shutil.rmtree(target)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with suppress(FileNotFoundError):  # another worker was first
+            shutil.move(path, target)
+            logger.warning("%s is no part of this run, and was moved to %s.", path, target)
+
+
+def before_stage(tidy: Callable[[Params], None]) -> None:
+    """Tidy before `run_stage`, which lets no dependency change and which reports unusable params."""
+    with suppress(InputError):
+        tidy(load_params())
