@@ -44,7 +44,7 @@ def test_a_model_in_memory_is_left_as_it_was(random_hf, words, pairs):
 
 def test_a_model_that_the_engine_does_not_match_is_refused(random_hf, words):
     hf = random_hf("llama")
-    hf.model.layers[1].mlp.register_forward_hook(lambda module, inputs, output: output * 1.1)
+    hf.model.layers[1].self_attn.is_causal = False
     with pytest.raises(InputError, match="logits differ from Hugging Face's"):
         circuits.load_model(hf, words)
 

@@ -30,7 +30,7 @@ def test_the_engine_at_8b_shapes_keeps_to_its_device(config):
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
         batch = Batcher(model, pairs)([0, 1])
         scores = attribution.equation_2(batch, eap_ig(1), [0, 0], 1)
-        metrics = list(patching.patch_batch(batch, [plan], [1, 2], None))
+        metrics = list(patching.patch_batch(batch, [plan], [3, 4], None))
     assert model.graph.edges in (1_592_881, 2_022_463)
     assert (scores.shape, scores.dtype, scores.device.type) == ((1, model.graph.edges), torch.float32, "meta")
     assert [(m.shape, m.device.type) for m in metrics] == [((2,), "meta")] * 2

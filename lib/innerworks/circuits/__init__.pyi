@@ -3,9 +3,11 @@ from .engine.loading import load_model
 from .engine.model import Model
 from .engine.pairs import Pair
 from .engine.patching import Faithfulness, cross_faithfulness, faithfulness
+from .engine.preview import preview
 from .engine.scores import Circuit, Scores, iou
 from .interchange import read_eap_graph, write_eap_graph
 from .pairfiles import read_pairs
+from .tasks.chat import in_chat
 
 __all__ = [
     "Circuit",
@@ -16,8 +18,10 @@ __all__ = [
     "attribute",
     "cross_faithfulness",
     "faithfulness",
+    "in_chat",
     "iou",
     "load_model",
+    "preview",
     "read_eap_graph",
     "read_pairs",
     "write_eap_graph",

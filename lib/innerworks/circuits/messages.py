@@ -4,10 +4,11 @@ The words are kept apart from that code, on which stages depend, so that rewordi
 """
 
 import logging
+import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.errors import InputError, InputWarning
 
 logger = logging.getLogger(__name__)
 
@@ -31,11 +32,6 @@ EXACT = "Exact patching"
 def patching(pairs: int) -> str:
     """The label of one batch's progress bar."""
     return f"patching {pairs} pairs"
-
-
-def log_task(label: str, task: str, number: int, total: int) -> None:
-    """Say which task is being measured."""
-    logger.info("%s: %s (%d of %d)", label, task, number, total)
 
 
 def log_disagreement(record: Mapping[str, Any]) -> None:
@@ -112,6 +108,14 @@ def out_of_memory() -> InputError:
 # Pairs. A message about one pair follows its place in the file, so it starts in lower case.
 
 
+class UnusablePair(InputError):
+    """A fault of one pair, which need not be the others'. `reason` names its kind, for counting."""
+
+    def __init__(self, reason: str, message: str) -> None:
+        super().__init__(message)
+        self.reason = reason
+
+
 def _tokens(tokenizer: Any, ids: Ids) -> str:
     shown = [tokenizer.decode([token]) for token in ids[-40:]]
     return f"{'... ' if len(ids) > len(shown) else ''}{shown}"
@@ -136,48 +140,59 @@ def unusable_pairs(problems: Sequence[tuple[int, str, InputError]], total: int) 
 
 def too_long(limit: int) -> InputError:
     """For a prompt past the limit or the model's context."""
-    return InputError(f"a prompt is longer than the limit of {limit} tokens.")
+    return UnusablePair("a prompt is too long", f"a prompt is longer than the limit of {limit} tokens.")
 
 
 def unequal_prompts(tokenizer: Any, clean: Ids, corrupted: Ids) -> InputError:
     """For prompts whose tokens do not line up."""
-    return InputError(
+    return UnusablePair(
+        "the prompts differ in token length",
         f"the clean prompt has {len(clean)} tokens, {_tokens(tokenizer, clean)}, and the corrupted one "
-        f"{len(corrupted)}, {_tokens(tokenizer, corrupted)}. They must be equally long."
+        f"{len(corrupted)}, {_tokens(tokenizer, corrupted)}. They must be equally long.",
     )
 
 
 def same_prompts(tokenizer: Any, prompt: Ids) -> InputError:
     """For a pair without a difference."""
-    return InputError(f"the clean and corrupted prompts are the same: {_tokens(tokenizer, prompt)}.")
+    return UnusablePair(
+        "the prompts are the same",
+        f"the clean and corrupted prompts are the same: {_tokens(tokenizer, prompt)}.",
+    )
 
 
 def trailing_space(tokenizer: Any, together: Ids) -> InputError:
     """For a prompt whose last token changes once the answer follows it."""
-    return InputError(
+    return UnusablePair(
+        "the prompt ends in a space",
         f"the prompt ends in a space that the tokenizer joins to the answer: {_tokens(tokenizer, together)}. "
-        "Move the space to the answer."
+        "Move the space to the answer.",
     )
 
 
 def empty_answer() -> InputError:
     """For an answer without text."""
-    return InputError("an answer is empty.")
+    return UnusablePair("an answer is empty", "an answer is empty.")
 
 
 def empty_set() -> InputError:
     """For a side without answers."""
-    return InputError("a set of answers is empty.")
+    return UnusablePair("an answer is empty", "a set of answers is empty.")
 
 
 def same_answers(tokenizer: Any, sides: Sequence[Sequence[Ids]]) -> InputError:
     """For an answer on both sides."""
-    return InputError(f"the same answer is both correct and incorrect: {_answers(tokenizer, sides)}.")
+    return UnusablePair(
+        "an answer is both correct and incorrect",
+        f"the same answer is both correct and incorrect: {_answers(tokenizer, sides)}.",
+    )
 
 
 def no_telling_token(tokenizer: Any, sides: Sequence[Sequence[Ids]]) -> InputError:
     """For answers of which one is the start of another."""
-    return InputError(f"no single next token tells the answers apart: {_answers(tokenizer, sides)}.")
+    return UnusablePair(
+        "no next token tells the answers apart",
+        f"no single next token tells the answers apart: {_answers(tokenizer, sides)}.",
+    )
 
 
 def no_such_tokenizer(name: str, error: Exception) -> InputError:
@@ -189,9 +204,10 @@ def no_such_tokenizer(name: str, error: Exception) -> InputError:
 
 def id_out_of_range(token: int, tokenizer: Any) -> InputError:
     """For an id that the model does not have."""
-    return InputError(
+    return UnusablePair(
+        "a token id is not this model's",
         f"token id {token} is outside the model's vocabulary of {len(tokenizer)}, so it comes from "
-        "another tokenizer. Give the answers as text."
+        "another tokenizer. Give the answers as text.",
     )
 
 
@@ -205,6 +221,80 @@ def id_without_tokenizer(token: int, tokenizer: Any) -> InputError:
 
 def id_of_another_token(token: int, maker: str, theirs: str | None, ours: str) -> InputError:
     """For an id that its maker and the model read differently."""
-    return InputError(
-        f"token id {token} is {theirs!r} for {maker} but {ours!r} for this model. Give the answers as text."
+    return UnusablePair(
+        "a token id is not this model's",
+        f"token id {token} is {theirs!r} for {maker} but {ours!r} for this model. Give the answers as text.",
     )
+
+
+def merging_answer(tokenizer: Any, answer: str, together: Ids) -> InputError:
+    """For an answer that has no tokens of its own after its prompt."""
+    return UnusablePair(
+        "the answer merges with the prompt",
+        f"the tokenizer merges the answer {answer!r} with the end of the prompt, "
+        f"{_tokens(tokenizer, together)}, and has no token for it alone. End the prompt between two words.",
+    )
+
+
+def unknown_answer(tokenizer: Any, sides: Sequence[Sequence[Ids]]) -> InputError:
+    """For an answer that is outside the vocabulary."""
+    return UnusablePair(
+        "an answer is unknown to the tokenizer",
+        f"the tokenizer reads an answer as its unknown token: {_answers(tokenizer, sides)}.",
+    )
+
+
+def token_without_embedding(model: str, tokenizer: Any, token: int) -> InputError:
+    """For an added token that the model was not resized for."""
+    return InputError(
+        f"The pairs use the token {tokenizer.decode([token])!r}, which was added to the tokenizer but has no "
+        f"embedding in the model {model}. Avoid it, or resize the model's embeddings and train them."
+    )
+
+
+# Warnings: the work goes on.
+
+
+def _warn(text: str) -> None:
+    warnings.warn(text, InputWarning, stacklevel=2)
+
+
+def warn_open_gap(origin: str, prompt: str, gap: str, answer: str) -> None:
+    """Say what was chosen where a space may or may not belong before the answers."""
+    _warn(
+        f"{origin + ': ' if origin else ''}The answers are scored {'after' if gap else 'without'} a space, "
+        f"as in {prompt[-30:] + gap + answer!r}. To choose for yourself, write them as they should be and "
+        "use `verbatim`."
+    )
+
+
+def warn_negligible(probability: float, example: Any) -> None:
+    """For a task whose answers the model would hardly ever give. The example is a row of `preview`."""
+    _warn(
+        f"The correct answers have a mean probability of only {probability:.2g}, so the circuit may be of "
+        f"something other than you mean. After {example['prompt'][-40:]!r} the token "
+        f"{example['correct'][:40]!r} is scored, and the model says {example['top']!r}. Check spaces and "
+        "wording with `circuits.preview`."
+    )
+
+
+def warn_no_chat(model: str) -> None:
+    """For plain prompts on a model that has a chat template."""
+    _warn(
+        f"The model {model} has a chat template, and these prompts do not use it. If it was tuned for chat, "
+        "wrap them: `circuits.in_chat`, `--chat`, or `chat: true` in params.yaml."
+    )
+
+
+def warn_other_model(first: Any, second: Any) -> None:
+    """For two `ModelId`s that are used together."""
+    one, other = (
+        f"{model.name} (weights {model.weights[:8]}, {model.dtype}, first token {model.first_token!r})"
+        for model in (first, second)
+    )
+    _warn(f"A circuit of {one} is used with another model of the same shape: {other}.")
+
+
+def warn_other_metric(found: str | None, used: str) -> None:
+    """For a circuit that is judged by another metric than it was found by, without the user asking."""
+    _warn(f"The circuit was found by {found!r}, but is measured by {used!r} here. Pass `metric` to choose.")

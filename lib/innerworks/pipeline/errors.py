@@ -1,4 +1,4 @@
-"""What the user is told: the one kind of error that is theirs to fix, and the package's messages."""
+"""What the user is told: the errors and warnings that are theirs to act on, and the package's messages."""
 
 import logging
 import warnings
@@ -6,6 +6,10 @@ import warnings
 
 class InputError(ValueError):
     """A file, model or setting cannot be used. The message names the cause and, if known, the remedy."""
+
+
+class InputWarning(UserWarning):
+    """The work goes on, but may not measure what the user means."""
 
 
 def show_messages() -> None:

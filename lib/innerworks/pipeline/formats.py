@@ -22,9 +22,18 @@ Upgrade = Callable[[Any], Any]
 """From one version's content to the next's: a table's DataFrame, or else a dict. The dict of a tensor file is
 its metadata, with the tensors under `tensors`."""
 
+
+def _adding(**defaults: Any) -> Upgrade:
+    return lambda content: defaults | content
+
+
 UPGRADES: dict[str, Sequence[Upgrade]] = {
     # Version 2 names the metric and the scorer, which a file of version 1 cannot tell.
-    "edge-scores": [lambda scores: scores | {"metric": None, "method": None}],
+    # Version 3 names the model too.
+    "edge-scores": [_adding(metric=None, method=None), _adding(model=None)],
+    "circuit": [_adding(model=None, metric=None, method=None)],
+    "circuit-measurements": [_adding(previews={})],
+    "model-source": [_adding(first_token=None)],
 }
 
 

@@ -1,7 +1,8 @@
 """Edge attribution: equation 2 on one batch, and its mean over a task's pairs."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
+import numpy as np
 import torch
 from torch import Tensor
 
@@ -9,21 +10,29 @@ from innerworks.circuits import messages
 from innerworks.circuits.engine.batch import Batch, Batcher
 from innerworks.circuits.engine.edge_products import DestinationGradients, SourceChanges, edge_products
 from innerworks.circuits.engine.forward import trace
+from innerworks.circuits.engine.loading import as_it_is
 from innerworks.circuits.engine.memory import plan_batches
 from innerworks.circuits.engine.metrics import Metric
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.over_batches import own_part, sum_batches
+from innerworks.circuits.engine.over_batches import Resumable, own_part, sum_batches
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
+from innerworks.circuits.engine.preview import predict, warn_if_unlikely
 from innerworks.circuits.engine.scorers import Scorer, choose_scorer
 from innerworks.circuits.engine.scores import Scores
-from innerworks.pipeline.resume import Checkpoint
 
 
 @torch.no_grad()
-def equation_2(batch: Batch, scorer: Scorer, fold_of: Sequence[int], folds: int) -> Tensor:
+def equation_2(
+    batch: Batch,
+    scorer: Scorer,
+    fold_of: Sequence[int],
+    folds: int,
+    see_clean: Callable[[Tensor], object] = id,
+) -> Tensor:
     """s(i→j) = Δh_i / T · Σ_k ∇_{h_j} m(x̃ + k/T (x - x̃)), for every edge: [folds, edges].
 
     x and x̃ are the clean and corrupted embeddings, and the T values of k/T are `scorer.points`.
+    `see_clean` is shown the clean run's input of the logits.
     """
     delta_h, gradients = SourceChanges(batch), DestinationGradients(batch)
     for alpha in sorted({0.0, *scorer.points, 1.0}):
@@ -33,6 +42,8 @@ def equation_2(batch: Batch, scorer: Scorer, fold_of: Sequence[int], folds: int)
             gradients.add(run, *scorer.gradients(batch, run))
         if alpha in (0, 1):  # the path's two ends are the corrupted run and the clean one
             delta_h.add(run, sign=1 if alpha else -1)
+        if alpha == 1:
+            see_clean(run.final)
         del run  # or it would stay in memory beside the next
     return edge_products(delta_h, gradients, fold_of, folds) / len(scorer.points)
 
@@ -46,7 +57,7 @@ def attribute(
     metric: str | Metric | None = None,
     folds: int = 1,
     batch_size: int | None = None,
-    checkpoint: Checkpoint | None = None,
+    checkpoint: Resumable = None,
 ) -> Scores:
     """Score every edge. Under torch.distributed the workers share the pairs.
 
@@ -57,23 +68,31 @@ def attribute(
         metric: "logit_diff" or "prob_diff"; by default the latter if any pair has a set of answers.
         folds: Keep this many partial sums, for `Scores.of_folds`.
         batch_size: Pairs per batch; by default from a memory estimate. Scores do not depend on it.
+        checkpoint: A folder in which unfinished work is kept. Only the very same call takes it up.
     """
     if steps < 1 or folds < 1:
         raise messages.too_few(steps=steps, folds=folds)
+    model = as_it_is(model)
     scorer, batcher = choose_scorer(method, steps), Batcher(model, pairs, metric)
     count = len(batcher.pairs)
     folds = min(folds, count)
     batches = plan_batches(model, batcher.pairs, batcher.shared, len(scorer.points), batch_size)
+    checkpoint = own_part(checkpoint, batcher, scorer, folds)
+    predictions: dict[int, list[float]] = {}
 
     def score(indices: list[int]) -> Tensor:
         indices = sorted(indices, key=lambda index: index % folds)  # so that a fold's tokens are adjacent
-        return equation_2(batcher(indices), scorer, [index % folds for index in indices], folds)
+        batch = batcher(indices)
+
+        def see_clean(final: Tensor) -> None:
+            predictions.update(zip(indices, predict(batch, final).T.tolist(), strict=True))
+
+        return equation_2(batch, scorer, [index % folds for index in indices], folds, see_clean)
 
     with torch.inference_mode(False):  # the caller's would forbid gradients
-        sums = sum_batches(
-            score, batches, (folds, model.graph.edges), own_part(checkpoint), messages.ATTRIBUTION
-        )
+        sums = sum_batches(score, batches, (folds, model.graph.edges), checkpoint, messages.ATTRIBUTION)
     if not sums.isfinite().all():
         raise messages.not_finite(model.name, "scores")
+    warn_if_unlikely(model, [batcher.pairs[i] for i in predictions], np.array([*predictions.values()]).T)
     counts = tuple(len(range(fold, count, folds)) for fold in range(folds))
-    return Scores(model.graph, sums.numpy(), counts, batcher.metric.name, scorer.name)
+    return Scores(model.graph, sums.numpy(), counts, batcher.metric.name, scorer.name, model.identity)

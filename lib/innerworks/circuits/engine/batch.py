@@ -34,9 +34,13 @@ class Batch:
     answers: Answers
     metric: Metric
 
+    def last_states(self, final: Tensor) -> Tensor:
+        """What the unembedding reads at the last tokens [B, d], from the input of the logits [N, d]."""
+        return self.model.final_norm(final[self.last])
+
     def measure(self, final: Tensor) -> Tensor:
         """The metric per pair, from the input of the logits [N, d]."""
-        return self.metric.measure(self.model, self.model.final_norm(final[self.last]), self.answers)
+        return self.metric.measure(self.model, self.last_states(final), self.answers)
 
 
 class Batcher:

@@ -12,13 +12,13 @@ from innerworks.circuits.engine.batch import Batch, Batcher
 from innerworks.circuits.engine.block import INPUT, LOGITS, Place
 from innerworks.circuits.engine.forward import Trace, final_residual, sublayer_at, trace
 from innerworks.circuits.engine.graph import DESTINATION_KINDS, Indices
+from innerworks.circuits.engine.loading import as_it_is
 from innerworks.circuits.engine.memory import plan_batches
 from innerworks.circuits.engine.metrics import Metric
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.over_batches import measure_rows, own_part
+from innerworks.circuits.engine.over_batches import Resumable, measure_rows, own_part
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.circuits.engine.sublayer import Rerun
-from innerworks.pipeline.resume import Checkpoint
 
 
 def _place_of(model: Model, node: Indices) -> Place:
@@ -58,13 +58,13 @@ def edge_effects(
     edges: Indices,
     *,
     metric: str | Metric | None = None,
-    checkpoint: Checkpoint | None = None,
+    checkpoint: Resumable = None,
 ) -> NDArray[np.float32]:
     """For each edge, how far the mean clean metric falls when that edge alone carries its corrupted value.
 
     Computed in float32 whatever the weights' dtype, since bfloat16's rounding is larger than most effects.
     """
-    model = replace(model, dtype=torch.float32)
+    model = replace(as_it_is(model), dtype=torch.float32)
     sources, destinations = model.graph.ends(edges)
 
     def measure(batch: Batch, rows: Sequence[int]) -> Iterator[Tensor]:
@@ -75,4 +75,5 @@ def edge_effects(
 
     batcher = Batcher(model, pairs, metric)
     batches = plan_batches(model, batcher.pairs, batcher.shared, None, None)
-    return measure_rows(batcher, batches, len(edges), measure, own_part(checkpoint)).mean(axis=1)
+    checkpoint = own_part(checkpoint, batcher, np.asarray(edges).tolist())
+    return measure_rows(batcher, batches, len(edges), measure, checkpoint).mean(axis=1)

@@ -6,7 +6,7 @@ from typing import Any
 import torch
 
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS
+from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, default_first_token
 from innerworks.circuits.engine.weights import Layer, Linear, Norm
 
 
@@ -74,7 +74,7 @@ FAMILIES: dict[str, Callable[[Any], dict[str, Any]]] = {
 """By `model_type`: a function that gives the fields of `Model` in which families differ."""
 
 
-def view(name: str, hf: Any, tokenizer: Any) -> Model:
+def view(name: str, hf: Any, tokenizer: Any, first_token: bool = True) -> Model:
     """The engine's view of a Hugging Face model of a known family. `load_model` also checks it."""
     return Model(
         name=name,
@@ -85,5 +85,8 @@ def view(name: str, hf: Any, tokenizer: Any) -> Model:
         embedding=hf.get_input_embeddings().weight.detach(),
         unembedding=Linear.of(hf.lm_head),
         max_tokens=min(MAX_PROMPT_TOKENS, hf.config.max_position_embeddings),
+        first_token=default_first_token(tokenizer, hf.config)
+        if first_token and tokenizer is not None
+        else None,
         **FAMILIES[hf.config.model_type](hf),
     )

@@ -1,5 +1,6 @@
 """Load a model, and refuse it unless the engine reproduces its logits."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ def _from_files(name: str, revision: str | None, device: torch.device, dtype: st
     from transformers import AutoConfig, AutoModelForCausalLM
 
     options: dict[str, Any] = {"revision": revision, "trust_remote_code": False}
+    model_checks.require_no_adapter(name)
     with fetching(name):
         config = AutoConfig.from_pretrained(name, **options)
         model_checks.require_supported(name, config)
@@ -60,6 +62,7 @@ def load_model(
     device: str | torch.device = "auto",
     dtype: str = "auto",
     revision: str | None = None,
+    first_token: bool = True,
 ) -> Model:
     """Load a hub id or a folder, or take a Hugging Face model that is already in memory.
 
@@ -68,6 +71,7 @@ def load_model(
 
     Args:
         dtype: "float32", "bfloat16", or "auto" for bfloat16 from 3 billion weights up.
+        first_token: Start every prompt with the tokenizer's BOS, else the model's, else EOS.
     """
     model_checks.require_arguments(model, tokenizer, dtype, ("auto", *DTYPES))
     if isinstance(model, str | Path):
@@ -76,6 +80,15 @@ def load_model(
     else:
         hf, name = model, model.name_or_path or type(model).__name__
     model_checks.require_viewable(name, hf)
-    loaded = view(name, hf, load_tokenizer(name, revision) if tokenizer is None else tokenizer)
+    loaded = view(name, hf, load_tokenizer(name, revision) if tokenizer is None else tokenizer, first_token)
     model_checks.require_agreement(loaded)
     return loaded
+
+
+def as_it_is(model: Model) -> Model:
+    """A new view of the Hugging Face model, which its owner may have trained, moved or hooked since loading.
+
+    Every public function starts here, so that it analyses the model of that moment.
+    """
+    model_checks.require_viewable(model.name, model.hf)
+    return replace(view(model.name, model.hf, model.tokenizer), first_token=model.first_token)

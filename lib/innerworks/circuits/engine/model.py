@@ -8,9 +8,12 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from innerworks.circuits import messages
 from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, AlignedPair, Pair, align
+from innerworks.circuits.engine.scores import ModelId
 from innerworks.circuits.engine.weights import Layer, Linear, Norm
+from innerworks.pipeline.tensors import tensor_hash
 
 
 @dataclass(frozen=True, repr=False)
@@ -32,6 +35,8 @@ class Model:
     """Learned position embeddings."""
     rotary: Any = None
     max_tokens: int = MAX_PROMPT_TOKENS
+    first_token: int | None = None
+    """The id that goes before every prompt."""
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.graph.edges} edges, {self.dtype}, {self.device})"
@@ -46,8 +51,19 @@ class Model:
         """Its nodes and edges."""
         return Graph(len(self.layers), self.heads, self.embedding.shape[1])
 
+    @cached_property
+    def identity(self) -> ModelId:
+        """What scores and circuits record of it. It is computed once, so ask `loading.as_it_is` for it."""
+        first = "" if self.first_token is None else self.tokenizer.decode([self.first_token])
+        weights = tensor_hash(dict(self.hf.named_parameters()))[:16]
+        return ModelId(self.name, weights, str(self.dtype).removeprefix("torch."), first)
+
     def align(self, pairs: Sequence[Pair | AlignedPair]) -> list[AlignedPair]:
         """The pairs as this model's tokens. Pairs that are tokens already pass unchanged."""
         if pairs and all(isinstance(pair, AlignedPair) for pair in pairs):
             return list(pairs)  # type: ignore[arg-type]
-        return align(pairs, self.tokenizer, self.max_tokens)  # type: ignore[arg-type]
+        aligned = align(pairs, self.tokenizer, self.max_tokens, self.first_token)  # type: ignore[arg-type]
+        largest = max(max(*p.clean, *p.corrupted, *p.correct, *p.incorrect) for p in aligned)
+        if largest >= len(self.embedding):  # a tokenizer may have added tokens that the model never got
+            raise messages.token_without_embedding(self.name, self.tokenizer, largest)
+        return aligned

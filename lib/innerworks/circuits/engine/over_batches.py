@@ -1,6 +1,7 @@
 """Work through a task's batches: resumably, shared among the workers, and in halves if memory runs out."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from pathlib import Path
 from typing import TypeVar
 
 import numpy as np
@@ -16,13 +17,22 @@ from innerworks.pipeline.resume import Checkpoint
 
 T = TypeVar("T")
 
-Measure = Callable[[Batch, Sequence[int]], Iterator[Tensor]]
+Resumable = Checkpoint | str | Path | None
+"""Where unfinished work is kept, if anywhere."""
+
+Measure = Callable[[Batch, Sequence[int]], Iterable[Tensor]]
 """Yields, for each of the rows that it is asked for, the metric of every pair in the batch."""
 
 
-def own_part(checkpoint: Checkpoint | None) -> Checkpoint:
-    """This worker's part of a checkpoint, since each has other pairs."""
-    return (checkpoint or Checkpoint()).child(f"worker-{workers.rank()}")
+def own_part(checkpoint: Resumable, batcher: Batcher, *work: object) -> Checkpoint:
+    """The part of a checkpoint for this model, these pairs, this `work` on them, and this worker's share."""
+    checkpoint, model = Checkpoint.of(checkpoint), batcher.model
+    if checkpoint.path is None:
+        return checkpoint
+    pairs = [(p.clean, p.corrupted, p.correct, p.incorrect) for p in batcher.pairs]
+    settings = model.identity.weights, model.dtype, model.hf.config.to_json_string()
+    metric = batcher.metric.name, getattr(batcher.metric.measure, "__qualname__", None)
+    return checkpoint.keyed(settings, pairs, metric, work, workers.count()).child(f"worker-{workers.rank()}")
 
 
 def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:

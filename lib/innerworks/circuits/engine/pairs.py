@@ -1,23 +1,22 @@
 """Minimal pairs as text, and their alignment to a tokenizer."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any
+from typing import Any, Literal
 
 from innerworks.circuits import messages
+from innerworks.circuits.engine.spacing import gap_between
 from innerworks.pipeline.errors import InputError
 
 Answer = tuple[str | int, ...]
 """One answer or a set of them. Integers are token ids."""
 
+FirstToken = int | None | Literal["default"]
+"""The id that goes before every prompt, or None for nothing."""
+
 MAX_PROMPT_TOKENS = 4096
 _MAX_PROMPT_CHARACTERS = 32 * MAX_PROMPT_TOKENS  # checked first, as tokenizing a huge prompt is slow
-
-# No space goes after a prompt that ends like the first, or before an answer that starts like the second.
-_OPEN_ENDED = re.compile(r"""([\s(\[{\-/$“‘]|(^|\s)["'])$""")
-_ATTACHED = re.compile(r"""[\s.,;:!?%)\]}'’”]""")
 
 
 @dataclass(frozen=True, init=False)
@@ -101,23 +100,56 @@ def _checked_id(pair: Pair, token_id: int, tokenizer: Any) -> int:
     return token_id
 
 
+def _continuation(tokenizer: Any, before: str, ids: list[int], text: str) -> list[int]:
+    """The tokens of `text` where it follows `before`, whose tokens are `ids`. Empty if the two merge."""
+    together = _encode(tokenizer, before + text)
+    return together[len(ids) :] if together[: len(ids)] == ids else []
+
+
 def _answer_tokens(pair: Pair, answer: str | int, prompt: list[int], tokenizer: Any) -> list[int]:
     if not isinstance(answer, str):
         return [_checked_id(pair, answer, tokenizer)]
     if not answer:
         raise messages.empty_answer()
-    if not (pair.verbatim or _OPEN_ENDED.search(pair.clean) or _ATTACHED.match(answer)):
-        answer = f" {answer}"
+    if not pair.verbatim:
+        answer = gap_between(pair.clean, answer).text + answer
     # In context, since SentencePiece tokenizers put a space before a text that stands alone.
+    if ids := _continuation(tokenizer, pair.clean, prompt, answer):
+        return ids
     together = _encode(tokenizer, pair.clean + answer)
-    if together[: len(prompt)] == prompt and len(together) > len(prompt):
-        return together[len(prompt) :]
     if pair.clean.endswith(" ") and not pair.verbatim:
         raise messages.trailing_space(tokenizer, together)
-    return _encode(tokenizer, answer)
+    # The answer merges with the prompt's last token. Find it a context that it does not merge with.
+    for before in ("", "\n", "."):
+        ids = _continuation(tokenizer, before, _encode(tokenizer, before), answer)
+        if ids and tokenizer.decode(prompt + ids) == tokenizer.decode(together):
+            return ids
+    raise messages.merging_answer(tokenizer, answer, together)
 
 
-def align_pair(pair: Pair, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> AlignedPair:
+def default_first_token(tokenizer: Any, config: Any = None) -> int | None:
+    """The tokenizer's BOS, else the model's, else EOS.
+
+    Models park unused attention on the first position. If the prompts differed there, so would every head.
+    """
+    found = (tokenizer.bos_token_id, getattr(config, "bos_token_id", None), tokenizer.eos_token_id)
+    return next((token for token in found if token is not None), None)
+
+
+def _opening(tokenizer: Any, first: FirstToken, clean: list[int], corrupted: list[int]) -> list[int]:
+    """The first token, unless the prompts bring it or, for want of a BOS, a chat template's opening."""
+    token = default_first_token(tokenizer) if first == "default" else first
+    if token is None:
+        return []
+    if clean[0] != corrupted[0]:
+        return [token]
+    is_marker = tokenizer.bos_token_id is None and not tokenizer.decode(clean[:1], skip_special_tokens=True)
+    return [] if clean[0] == token or is_marker else [token]
+
+
+def align_pair(
+    pair: Pair, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS, first: FirstToken = "default"
+) -> AlignedPair:
     """Tokenize a pair. Tokens that all answers start with join the prompts, and the next ones are scored."""
     if max(len(pair.clean), len(pair.corrupted)) > _MAX_PROMPT_CHARACTERS:
         raise messages.too_long(max_tokens)
@@ -142,26 +174,42 @@ def align_pair(pair: Pair, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) 
     if -1 in correct | incorrect or correct & incorrect:
         raise messages.no_telling_token(tokenizer, sides)
 
-    bos = tokenizer.bos_token_id
-    first = [] if bos is None or clean[:1] == corrupted[:1] == [bos] else [bos]
-    prompts = [(*first, *ids, *answers[0][:shared]) for ids in (clean, corrupted)]
+    written = pair.correct + pair.incorrect  # GPT-2's unknown token is also its EOS, which may be meant
+    if tokenizer.unk_token_id in correct | incorrect and not any(
+        not isinstance(answer, str) or tokenizer.unk_token in answer for answer in written
+    ):
+        raise messages.unknown_answer(tokenizer, sides)
+
+    opening = _opening(tokenizer, first, clean, corrupted)
+    prompts = [(*opening, *ids, *answers[0][:shared]) for ids in (clean, corrupted)]
     if len(prompts[0]) > max_tokens:
         raise messages.too_long(max_tokens)
     return AlignedPair(prompts[0], prompts[1], tuple(sorted(correct)), tuple(sorted(incorrect)))
 
 
-def align(pairs: Sequence[Pair], tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> list[AlignedPair]:
+def _tell_open_gap(pairs: Sequence[Pair]) -> None:
+    for pair in pairs:
+        for answer in () if pair.verbatim else pair.correct[:1]:
+            if isinstance(answer, str) and (gap := gap_between(pair.clean, answer)).is_open:
+                messages.warn_open_gap(pair.origin, pair.clean, gap.text, answer)
+                return
+
+
+def align(
+    pairs: Sequence[Pair], tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS, first: FirstToken = "default"
+) -> list[AlignedPair]:
     """Tokenize all pairs, or name the ones that cannot be used. None is ever dropped."""
     if not pairs:
         raise messages.no_pairs()
     aligned, problems = [], []
     for number, pair in enumerate(pairs, start=1):
         try:
-            aligned.append(align_pair(pair, tokenizer, max_tokens))
+            aligned.append(align_pair(pair, tokenizer, max_tokens, first))
         except InputError as error:
             problems.append((number, pair.origin, error))
             if len(problems) == messages.PROBLEMS_SHOWN:
                 break
     if problems:
         raise messages.unusable_pairs(problems, len(pairs))
+    _tell_open_gap(pairs)
     return aligned

@@ -1,9 +1,10 @@
 """How much of a task's behaviour a circuit keeps."""
 
+import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
@@ -13,37 +14,43 @@ from torch import Tensor
 from innerworks.circuits import messages
 from innerworks.circuits.engine.batch import Batch, Batcher
 from innerworks.circuits.engine.forward import final_residual, trace
+from innerworks.circuits.engine.loading import as_it_is
 from innerworks.circuits.engine.means import mean_outputs, mean_trace
 from innerworks.circuits.engine.memory import plan_batches
-from innerworks.circuits.engine.metrics import Metric
+from innerworks.circuits.engine.metrics import Metric, choose_metric
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.over_batches import measure_rows, own_part
+from innerworks.circuits.engine.over_batches import Resumable, measure_rows, own_part
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
+from innerworks.circuits.engine.preview import predict, warn_if_unlikely
 from innerworks.circuits.engine.rewiring import Plan, run_circuit
-from innerworks.circuits.engine.scores import Circuit, require_same_graph
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.circuits.engine.scores import Circuit, expect_same_model, require_same_graph
 
 Ablation = Literal["corrupted", "mean"]
+
+
+_PROBABILITY, _TOP, _CLEAN, _BASE, _CIRCUITS = range(5)
+"""The rows that `patch_batch` measures: the two of `predict`, then the metric of each run."""
 
 
 def patch_batch(
     batch: Batch, plans: Sequence[Plan], rows: Sequence[int], means: Tensor | None
 ) -> Iterator[Tensor]:
-    """Row 0 is the clean run, row 1 the base run, and each further row a circuit."""
+    """These rows, in ascending order. Each from `_CIRCUITS` on is a plan's."""
     model, segment = batch.model, batch.segment
+    if rows[0] <= _CLEAN:
+        clean = final_residual(model, segment, batch.clean)
+        of_clean = [*predict(batch, clean), batch.measure(clean)]
+        yield from (of_clean[row] for row in rows if row <= _CLEAN)
     base = trace(model, segment, batch.corrupted) if means is None else mean_trace(batch, means)
+    if _BASE in rows:
+        yield batch.measure(base.final)
     sources = max((len(plan.into_logits) for plan in plans), default=0)
     room = batch.clean.new_empty(sources, *batch.clean.shape, dtype=model.dtype)
-    for row in rows:
-        if row == 0:
-            yield batch.measure(final_residual(model, segment, batch.clean))
-        elif row == 1:
-            yield batch.measure(base.final)
-        else:
-            yield batch.measure(run_circuit(model, segment, batch.clean, base, plans[row - 2], room))
+    for plan in (plans[row - _CIRCUITS] for row in rows if row >= _CIRCUITS):
+        yield batch.measure(run_circuit(model, segment, batch.clean, base, plan, room))
 
 
-def patch(
+def patch_and_predict(
     model: Model,
     pairs: Sequence[Pair | AlignedPair],
     circuits: Sequence[Circuit],
@@ -51,25 +58,37 @@ def patch(
     ablation: Ablation = "corrupted",
     metric: str | Metric | None = None,
     batch_size: int | None = None,
-    checkpoint: Checkpoint | None = None,
-) -> NDArray[np.float32]:
-    """The metric per pair, [2 + circuits, pairs]: with every edge, with none, and with each circuit's."""
+    checkpoint: Resumable = None,
+) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
+    """What `patch` gives, and the clean run's predictions for `preview.tabulate`."""
     if ablation not in get_args(Ablation):
         raise messages.unknown("ablation", ablation, get_args(Ablation))
+    model = as_it_is(model)
     for circuit in circuits:
         require_same_graph(model.graph, circuit.graph)
+        expect_same_model(circuit.model, circuit.model and model.identity)
     batcher = Batcher(model, pairs, metric)
     batches = plan_batches(model, batcher.pairs, batcher.shared, None, batch_size)
-    checkpoint = own_part(checkpoint)
+    edges = [hashlib.sha256(np.packbits(circuit.mask)).hexdigest() for circuit in circuits]
+    checkpoint = own_part(checkpoint, batcher, ablation, edges)
     means = mean_outputs(batcher, batches, checkpoint.child("means")) if ablation == "mean" else None
     plans = [Plan.of(model, circuit, base_is_a_run=means is None) for circuit in circuits]
-    return measure_rows(
+    values = measure_rows(
         batcher,
         batches,
-        2 + len(plans),
+        _CIRCUITS + len(plans),
         lambda batch, rows: patch_batch(batch, plans, rows, means),
         checkpoint,
     )
+    warn_if_unlikely(model, batcher.pairs, values[:_CLEAN])
+    return values[_CLEAN:], values[:_CLEAN]
+
+
+def patch(
+    model: Model, pairs: Sequence[Pair | AlignedPair], circuits: Sequence[Circuit], **options: Any
+) -> NDArray[np.float32]:
+    """The metric per pair, [2 + circuits, pairs]: with every edge, with none, and with each circuit's."""
+    return patch_and_predict(model, pairs, circuits, **options)[0]
 
 
 @dataclass(frozen=True)
@@ -103,11 +122,13 @@ def faithfulness(
 ) -> Faithfulness:
     """Run the clean prompts with every edge outside the circuit ablated.
 
-    `metric` is as for `attribute`. Pass `scores.metric` to measure as the circuit was found.
+    `metric` is as for `attribute`. Pass `circuit.metric` to measure as the circuit was found.
     """
-    return _results(patch(model, pairs, [circuit], ablation=ablation, metric=metric, batch_size=batch_size))[
-        0
-    ]
+    pairs = model.align(pairs)
+    if metric is None and circuit.metric not in (None, chosen := choose_metric(pairs).name):
+        messages.warn_other_metric(circuit.metric, chosen)
+    values = patch(model, pairs, [circuit], ablation=ablation, metric=metric, batch_size=batch_size)
+    return _results(values)[0]
 
 
 def cross_faithfulness(

@@ -1,6 +1,6 @@
 """Pin the model that params name to a commit or a content hash, so that every stage uses the same one."""
 
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +13,7 @@ from innerworks.circuits.model_checks import fetching
 from innerworks.pipeline.files import content_hash, read_json, reading, value_hash, write_json
 
 _KIND = "model-source"
-_MODEL_FILES = (".json", ".safetensors", ".txt", ".model")
+_MODEL_FILES = (".json", ".safetensors", ".txt", ".model", ".jinja")
 
 
 def _folder_hash(folder: Path) -> str:
@@ -37,15 +37,25 @@ class PinnedModel:
     revision: str
     """A hub commit, or `sha256:` and the hash of a folder's model files."""
     dtype: str
+    first_token: str | None = None
+    """What goes before every prompt: empty for nothing, and None where a record does not say."""
 
     @classmethod
-    def resolve(cls, name: str, revision: str | None, dtype: str, device: torch.device) -> "PinnedModel":
+    def resolve(
+        cls, name: str, revision: str | None, dtype: str, device: torch.device, first_token: bool = True
+    ) -> "PinnedModel":
         """Also loads the model once, so that access, memory and support are known before any other stage."""
+        return cls.resolve_and_load(name, revision, dtype, device, first_token)[0]
+
+    @classmethod
+    def resolve_and_load(
+        cls, name: str, revision: str | None, dtype: str, device: torch.device, first_token: bool = True
+    ) -> tuple["PinnedModel", Model]:
+        """The record, and the model that was loaded to make it."""
         folder = Path(name).expanduser()
-        source = cls(
-            name, f"sha256:{_folder_hash(folder)}" if folder.is_dir() else _commit(name, revision), dtype
-        )
-        return replace(source, dtype=str(source.load(device).dtype).removeprefix("torch."))
+        revision = f"sha256:{_folder_hash(folder)}" if folder.is_dir() else _commit(name, revision)
+        model = cls(name, revision, dtype, None if first_token else "").load(device)
+        return cls(name, revision, model.identity.dtype, model.identity.first_token), model
 
     def _location(self) -> tuple[str, str | None]:
         if not self.revision.startswith("sha256:"):
@@ -58,7 +68,9 @@ class PinnedModel:
     def load(self, device: torch.device) -> Model:
         """Load exactly those weights. A folder that has changed since is refused."""
         name, revision = self._location()
-        return load_model(name, device=device, dtype=self.dtype, revision=revision)
+        return load_model(
+            name, device=device, dtype=self.dtype, revision=revision, first_token=self.first_token != ""
+        )
 
     def tokenizer(self) -> Any:
         """The model's tokenizer, without its weights."""

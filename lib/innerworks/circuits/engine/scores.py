@@ -4,6 +4,7 @@ import math
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -16,12 +17,39 @@ from innerworks.pipeline.files import reading
 from innerworks.pipeline.tensors import load_tensors, save_tensors
 
 
+@dataclass(frozen=True)
+class ModelId:
+    """Which model some scores or a circuit came from."""
+
+    name: str
+    weights: str
+    """A hash of their values."""
+    dtype: str
+    first_token: str
+    """What went before every prompt; empty for nothing."""
+
+
+def _origin(found: "Circuit | Scores") -> dict[str, Any]:
+    """What a file records of where its edges came from."""
+    model = found.model and asdict(found.model)
+    return {"graph": asdict(found.graph), "metric": found.metric, "method": found.method, "model": model}
+
+
+def _read_origin(meta: dict[str, Any]) -> dict[str, Any]:
+    model = meta["model"] and ModelId(**meta["model"])
+    return {"metric": meta["metric"], "method": meta["method"], "model": model}
+
+
 @dataclass(frozen=True, eq=False)
 class Circuit:
     """A set of edges, as one flag per edge of the graph."""
 
     graph: Graph
     mask: NDArray[np.bool_]
+    metric: str | None = None
+    """This and the next two are those of the scores that it was selected from, if it was."""
+    method: str | None = None
+    model: ModelId | None = None
 
     @classmethod
     def from_edges(cls, graph: Graph, edges: Indices) -> "Circuit":
@@ -55,18 +83,19 @@ class Circuit:
         fed, read = self.graph.reach(self.mask)
         sources, destinations = self.graph.ends(self.edges)
         useful = fed[sources] & read[self.graph.node_of(destinations)]
-        return Circuit.from_edges(self.graph, self.edges[useful])
+        return replace(self, mask=Circuit.from_edges(self.graph, self.edges[useful]).mask)
 
     def save(self, path: str | Path) -> None:
         """Write a safetensors file."""
-        save_tensors(path, "circuit", {"edges": torch.from_numpy(self.edges)}, {"graph": asdict(self.graph)})
+        save_tensors(path, "circuit", {"edges": torch.from_numpy(self.edges)}, _origin(self))
 
     @classmethod
     def load(cls, path: str | Path) -> "Circuit":
         """Read what `save` wrote, in this release or an earlier one."""
         tensors, meta = load_tensors(path, "circuit")
         with reading(path, "circuit"):
-            return cls.from_edges(Graph(**meta["graph"]), tensors["edges"].numpy())
+            circuit = cls.from_edges(Graph(**meta["graph"]), tensors["edges"].numpy())
+            return replace(circuit, **_read_origin(meta))
 
 
 def circuit_size(graph: Graph, share: float) -> int:
@@ -99,6 +128,7 @@ class Scores:
     """The name of the metric. None where it is not known, as for scores from another tool."""
     method: str | None = None
     """The name of the scorer, likewise."""
+    model: ModelId | None = None
 
     def __repr__(self) -> str:
         return f"Scores({self.graph.edges} edges, {sum(self.counts)} pairs)"
@@ -117,7 +147,8 @@ class Scores:
     def top(self, share: float, *, absolute: bool = True) -> Circuit:
         """The circuit of the highest-scoring edges, not pruned."""
         ranked = np.abs(self.values) if absolute else self.values
-        return Circuit(self.graph, top_mask(ranked, circuit_size(self.graph, share)))
+        mask = top_mask(ranked, circuit_size(self.graph, share))
+        return Circuit(self.graph, mask, self.metric, self.method, self.model)
 
     def to_frame(self) -> pd.DataFrame:
         """A row for every edge of the graph: `edge` and `score`."""
@@ -125,12 +156,7 @@ class Scores:
 
     def save(self, path: str | Path) -> None:
         """Write a safetensors file, with the folds kept apart."""
-        meta = {
-            "graph": asdict(self.graph),
-            "counts": self.counts,
-            "metric": self.metric,
-            "method": self.method,
-        }
+        meta = _origin(self) | {"counts": self.counts}
         save_tensors(path, "edge-scores", {"sums": torch.from_numpy(self.sums)}, meta)
 
     @classmethod
@@ -139,7 +165,7 @@ class Scores:
         tensors, meta = load_tensors(path, "edge-scores")
         with reading(path, "edge-scores"):
             graph, counts = Graph(**meta["graph"]), tuple(meta["counts"])
-            return cls(graph, tensors["sums"].numpy(), counts, meta["metric"], meta["method"])
+            return cls(graph, tensors["sums"].numpy(), counts, **_read_origin(meta))
 
 
 def require_same_graph(first: Graph, second: Graph) -> None:
@@ -148,8 +174,15 @@ def require_same_graph(first: Graph, second: Graph) -> None:
         raise messages.different_models(first, second)
 
 
+def expect_same_model(first: ModelId | None, second: ModelId | None) -> None:
+    """Only warn of other weights in the same shape: comparing a model with its fine-tune is a real use."""
+    if first and second and replace(first, name=second.name) != second:
+        messages.warn_other_model(first, second)
+
+
 def iou(first: Circuit, second: Circuit) -> float:
     """Equation 3: shared edges over edges in either circuit. Two empty circuits are equal, so give 1."""
     require_same_graph(first.graph, second.graph)
+    expect_same_model(first.model, second.model)
     union = np.count_nonzero(first.mask | second.mask)
     return float(np.count_nonzero(first.mask & second.mask) / union) if union else 1.0

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 
@@ -20,6 +21,8 @@ class Measurements:
     tasks: dict[str, dict[str, NDArray]]
     scores: dict[str, Scores] = field(default_factory=dict)
     """By task, where a control found circuits of its own. They are kept in `scores/` beside the file."""
+    previews: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """By task, the `preview` of the pairs that were measured. Only the main matrix has them."""
 
     def save(self, path: str | Path) -> None:
         """Write the arrays to a safetensors file, each under its task's number and its own name."""
@@ -28,7 +31,8 @@ class Measurements:
             for number, arrays in enumerate(self.tasks.values())
             for name, array in arrays.items()
         }
-        save_tensors(path, _KIND, tensors, {"tasks": list(self.tasks)})
+        previews = {task: table.to_dict("list") for task, table in self.previews.items()}
+        save_tensors(path, _KIND, tensors, {"tasks": list(self.tasks), "previews": previews})
         for task, scores in self.scores.items():
             scores.save(_scores_file(path, task))
 
@@ -41,8 +45,10 @@ class Measurements:
             for key, tensor in tensors.items():
                 number, _, name = key.partition("/")
                 tasks[meta["tasks"][int(number)]][name] = tensor.numpy()
+            previews = {task: pd.DataFrame(table) for task, table in meta["previews"].items()}
         files = {task: _scores_file(path, task) for task in tasks}
-        return cls(tasks, {task: Scores.load(file) for task, file in files.items() if file.parent.exists()})
+        scores = {task: Scores.load(file) for task, file in files.items() if file.parent.exists()}
+        return cls(tasks, scores, previews)
 
 
 def _scores_file(measurements: str | Path, task: str) -> Path:

@@ -5,6 +5,8 @@ A control's function has the name of its switch in params.yaml, and an entry in 
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
+from typing import TypeVar
 
 import numpy as np
 import torch
@@ -13,8 +15,11 @@ from numpy.typing import NDArray
 from innerworks.circuits import baselines, messages
 from innerworks.circuits.engine.attribution import attribute
 from innerworks.circuits.engine.exact import edge_effects
+from innerworks.circuits.engine.loading import DTYPES
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.patching import Ablation, patch
+from innerworks.circuits.engine.patching import Ablation, patch_and_predict
+from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.engine.preview import tabulate
 from innerworks.circuits.engine.scorers import EAP
 from innerworks.circuits.engine.scores import Circuit, Scores
 from innerworks.circuits.study.finding import FOLDS
@@ -26,8 +31,10 @@ from innerworks.pipeline.environment import environment
 from innerworks.pipeline.files import write_json
 from innerworks.pipeline.heap import release_freed_memory
 from innerworks.pipeline.params.circuits import CircuitsParams
+from innerworks.pipeline.progress import progress
 from innerworks.pipeline.resume import Checkpoint
 
+T = TypeVar("T")
 Arrays = dict[str, NDArray]
 
 
@@ -59,8 +66,8 @@ class Experiment:
     def patch(
         self, task: str, sets: Mapping[str, Sequence[Circuit]], ablation: Ablation = "corrupted"
     ) -> Arrays:
-        """`clean` and `corrupted` [pairs], and [circuits, pairs] under the name of each set."""
-        values = patch(
+        """`clean` and `corrupted` [pairs], `predictions`, and [circuits, pairs] under each set's name."""
+        values, predictions = patch_and_predict(
             self.model,
             self.pairs[task].evaluate,
             [circuit for members in sets.values() for circuit in members],
@@ -69,17 +76,29 @@ class Experiment:
             checkpoint=self.checkpoint.child(f"patch-{task}"),
         )
         parts = np.split(values[2:], np.cumsum([len(members) for members in sets.values()])[:-1])
-        return {"clean": values[0], "corrupted": values[1], **dict(zip(sets, parts, strict=True))}
+        runs = {"clean": values[0], "corrupted": values[1], "predictions": predictions}
+        return runs | dict(zip(sets, parts, strict=True))
 
     def per_task(self, label: str, measure: Callable[[str], Arrays]) -> Measurements:
-        """Measure each task in turn."""
+        """Measure each task."""
+        return Measurements(self.each_task(label, measure))
+
+    def each_task(self, label: str, work: Callable[[str], T]) -> dict[str, T]:
+        """Tasks are dealt out whole if that keeps the workers busy. Else they share each task's pairs."""
+        tasks = list(self.pairs)
+        deal = len(tasks) >= 2 * workers.count()
+        mine = [tasks[job] for job in workers.hand([self._cost(task) for task in tasks])] if deal else tasks
         results = {}
-        for number, task in enumerate(self.pairs, start=1):
-            if workers.is_leader():
-                messages.log_task(label, task, number, len(self.pairs))
-            results[task] = measure(task)
+        for task in progress(mine, label):
+            results[task] = workers.alone(partial(work, task)) if deal else work(task)
             release_freed_memory()  # each circuit has its own shapes
-        return Measurements(results)
+        for theirs in workers.gather(results) if deal else ():
+            results = theirs | results
+        return {task: results[task] for task in tasks}
+
+    def _cost(self, task: str) -> int:
+        """The tokens that every run of the task computes."""
+        return sum(len(pair.clean) - pair.start for pair in self.model.align(self.pairs[task].evaluate))
 
     def matrix(self, label: str, ablation: Ablation = "corrupted") -> Measurements:
         """Every task's circuit on every task, and nothing else."""
@@ -91,7 +110,8 @@ def record(study: Study, measured: Measurements, device: torch.device, control: 
     """Save a control's measurements, or the main matrix's, with the environment that gave them."""
     if workers.is_leader():
         measured.save(study.measurements(control))
-        write_json(study.environment(control), "environment", environment(device))
+        dtype = DTYPES[PinnedModel.read(study.model).dtype]
+        write_json(study.environment(control), "environment", environment(device, dtype))
 
 
 def cross_task(experiment: Experiment) -> Measurements:
@@ -105,7 +125,12 @@ def cross_task(experiment: Experiment) -> Measurements:
         randoms = [baselines.matched_random(circuits[task], rng) for _ in range(wanted.random_circuits)]
         return experiment.patch(task, {**common, "random": randoms})
 
-    return experiment.per_task(messages.MATRIX, measure)
+    model, tasks = experiment.model, experiment.each_task(messages.MATRIX, measure)
+    previews = {
+        task: tabulate(model, model.align(experiment.pairs[task].evaluate), arrays["predictions"])
+        for task, arrays in tasks.items()
+    }
+    return Measurements(tasks, previews=previews)
 
 
 def sizes(experiment: Experiment) -> Measurements:
@@ -126,17 +151,18 @@ def sizes(experiment: Experiment) -> Measurements:
 
 def second_scorer(experiment: Experiment) -> Measurements:
     """The matrix of the circuits that plain EAP finds, with their scores."""
-    scores = {
-        task: attribute(
+
+    def find(task: str) -> Scores:
+        return attribute(
             experiment.model,
-            pairs.find,
+            experiment.pairs[task].find,
             method=EAP,
             metric=experiment.scores[task].metric,
             folds=FOLDS,
             checkpoint=experiment.checkpoint.child(f"eap-{task}"),
         )
-        for task, pairs in experiment.pairs.items()
-    }
+
+    scores = experiment.each_task(messages.ATTRIBUTION, find)
     return replace(replace(experiment, scores=scores).matrix(messages.EAP_MATRIX), scores=scores)
 
 

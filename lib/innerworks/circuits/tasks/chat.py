@@ -1,0 +1,56 @@
+"""Put pairs into a model's chat template."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from datetime import date
+from typing import Any
+
+from innerworks.circuits.engine.pairs import Answer, Pair
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.pipeline.errors import InputError
+
+# Some templates print the date, which would change the prompts from one day to the next.
+_FIXED_DAY = date(2024, 7, 26)
+
+
+def in_chat(pairs: Sequence[Pair], tokenizer: Any, reply: str = "") -> list[Pair]:
+    """Each prompt as the user's turn, with the answer as the next token of the model's reply.
+
+    Args:
+        reply: Text that starts the reply, such as "The answer is". Thinking is switched off.
+    """
+    if not tokenizer.chat_template:
+        raise InputError(
+            f"The tokenizer {tokenizer.name_or_path} has no chat template. Choose a chat model, or "
+            "leave `chat` off."
+        )
+
+    def wrap(prompt: str) -> str:
+        turn = [{"role": "user", "content": prompt}]
+        options = {"enable_thinking": False, "strftime_now": _FIXED_DAY.strftime}
+        return (
+            tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True, **options) + reply
+        )
+
+    def answers(pair: Pair, prompt: str, side: Answer) -> Answer:
+        """The space that joined an answer to its prompt has no place at the start of a line."""
+        if pair.verbatim or not prompt[-1].isspace():
+            return side
+        return tuple(answer.lstrip(" ") or answer if isinstance(answer, str) else answer for answer in side)
+
+    return [
+        replace(
+            pair,
+            clean=(clean := wrap(pair.clean)),
+            corrupted=wrap(pair.corrupted),
+            correct=answers(pair, clean, pair.correct),
+            incorrect=answers(pair, clean, pair.incorrect),
+        )
+        for pair in pairs
+    ]
+
+
+def task_in_chat(pairs: PairSet, tokenizer: Any, reply: str = "") -> PairSet:
+    """Both halves of a task."""
+    find, evaluate = (in_chat(half, tokenizer, reply) for half in (pairs.find, pairs.evaluate))
+    return replace(pairs, find=find, evaluate=evaluate)
