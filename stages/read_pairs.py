@@ -1,8 +1,8 @@
 """Read a user's pair file, check it against the model's tokenizer, and halve it."""
 
-from innerworks.circuits.engine.pairs import align
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.pairfiles import read_pairs
+from innerworks.circuits.pairfiles.own_task import fit_to_model
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.tasks.halving import split_pairs
 from innerworks.pipeline.files import content_hash
@@ -14,7 +14,7 @@ def main(run: Run) -> None:
     (name,), params = run.args, run.params.circuits
     task, study = params.own_tasks[name], Study(params)
     pairs = read_pairs(task.file, **task.model_dump(exclude={"file", "group", "chat", "reply"}))
-    align(pairs, PinnedModel.read(study.model).tokenizer())
+    pairs = fit_to_model(pairs, task, PinnedModel.read(study.model).tokenizer())
     source = {"name": task.file, "sha256": content_hash(task.file)}
     split_pairs(name, pairs, params.seed, source).save(study.pairs(name))
 

@@ -1,5 +1,6 @@
 """The `innerworks` command. Each command imports what it needs when it runs, so that --help is quick."""
 
+import io
 import logging
 import sys
 import warnings
@@ -131,10 +132,21 @@ def circuits(
     ] = None,
     tokenizer: Annotated[str | None, Option(help="The tokenizer that made the files' token ids.")] = None,
     verbatim: Annotated[bool, Option("--verbatim", help="Never put a space before an answer.")] = False,
+    verbatim_task: Annotated[
+        list[str] | None, Option(metavar="TASK", help="The same for one task. Repeatable.")
+    ] = None,
+    skip_unusable: Annotated[
+        bool, Option("--skip-unusable", help="Leave out and count the rows that cannot be read or aligned.")
+    ] = False,
+    chat: Annotated[bool, Option("--chat", help="Wrap the prompts in the model's chat template.")] = False,
+    reply: Annotated[str, Option(metavar="TEXT", help="With --chat: the text that starts the reply.")] = "",
+    first_token: Annotated[
+        bool, Option(help="Start every prompt with a special token, even if the tokenizer has no BOS.")
+    ] = True,
     sheet: Annotated[str | None, Option(help="The sheet of a workbook that has several.")] = None,
     encoding: Annotated[str | None, Option(help="The encoding of files that are not Unicode.")] = None,
     steps: Annotated[int, Option(min=1, help="Steps of integrated gradients.")] = 5,
-    share: Annotated[float, Option(min=0, max=1, help="The share of all edges in a circuit.")] = 0.025,
+    share: Annotated[float, Option(help="The share of all edges in a circuit: above 0, up to 1.")] = 0.025,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
 ) -> None:
     """Find and compare the circuits of your own tasks, without DVC."""
@@ -148,29 +160,61 @@ def circuits(
     for key, header in _assignments(column, "--column", "ROLE=NAME or TASK:ROLE=NAME").items():
         task, _, role = key.rpartition(":")
         columns.setdefault(task, {})[role] = header
-    if unknown := [task for task in (*groups, *columns) if task and task not in names]:
+    if unknown := [
+        task for task in (*groups, *columns, *(verbatim_task or ())) if task and task not in names
+    ]:
         raise InputError(f"There is no task {unknown[0]!r}. The files give {', '.join(names)}.")
     tasks = {
         name: read_pairs(
             file,
             columns=columns.get("", {}) | columns.get(name, {}),
             tokenizer=tokenizer,
-            verbatim=verbatim,
+            verbatim=verbatim or name in (verbatim_task or ()),
             sheet=sheet,
             encoding=encoding,
+            skip_unusable=skip_unusable,
         )
         for name, file in zip(names, files, strict=True)
     }
 
     from innerworks.standalone import run_circuits  # Last, so that a bad file is refused before torch loads.
 
-    run_circuits(model, tasks, out, groups=groups or None, steps=steps, share=share, device=device)
-    print(f"Results are in {out}")
+    page = run_circuits(
+        model,
+        tasks,
+        out,
+        groups=groups or None,
+        steps=steps,
+        share=share,
+        device=device,
+        skip_unusable=skip_unusable,
+        chat=chat,
+        reply=reply,
+        first_token=first_token,
+        show=lambda text: print(text, end="\n\n", flush=True),
+    )
+    print(f"The page is {page}, and the tables are in {out / 'metrics'}")
+
+
+@app.command()
+def doctor(
+    out: Annotated[Path, Option(help="The file for the findings.")] = Path("innerworks-doctor.json"),
+    device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+) -> None:
+    """Check that this machine runs the studies, and estimate how long they take."""
+    from innerworks.doctor import run_doctor
+
+    if not run_doctor(out, device):
+        raise typer.Exit(1)
 
 
 def main() -> None:
     """Run a command, showing warnings and the user's errors as plain lines."""
     show_messages()
+    if isinstance(
+        sys.stdout, io.TextIOWrapper
+    ):  # A console that lacks a token's characters must not end a run.
+        sys.stdout.reconfigure(errors="backslashreplace")
     logger = logging.getLogger("innerworks")
     warnings.showwarning = lambda message, *_, **__: logger.warning("warning: %s", message)
     try:

@@ -2,24 +2,35 @@
 
 import json
 import re
-from collections.abc import Iterable, Mapping, Sequence
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.metrics import choose_metric
 from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.engine.preview import preview
+from innerworks.circuits.engine.scores import circuit_size
+from innerworks.circuits.pairfiles.own_task import fit_to_model
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measuring import Experiment, cross_task, record
 from innerworks.circuits.study.summary import summarise
 from innerworks.circuits.tasks.halving import split_pairs
 from innerworks.pipeline.devices import choose_device
-from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.errors import InputError, InputWarning
 from innerworks.pipeline.files import value_hash, write_text
 from innerworks.pipeline.heap import reuse_freed_memory
 from innerworks.pipeline.params.circuits import CircuitsParams, ControlParams, OwnTask, StatisticsParams
 from innerworks.project.redraw import redraw
+from innerworks.report.circuits import summaries
+from innerworks.report.circuits.results import Results
 
+_PREVIEWED, _SHOWN = 32, 3  # pairs of a task that are tried before the work, and rows of them that are shown
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f]')
 
 
@@ -32,24 +43,53 @@ def _check(
         raise InputError(f"A task's name becomes a file name, so it cannot be {bad[0]!r}.")
     if unknown := [name for name in groups if name not in tasks]:
         raise InputError(f"A group is given for {unknown[0]!r}, but the tasks are {', '.join(tasks)}.")
-    if steps < 1 or not 0 <= share <= 1:
-        raise InputError(f"steps must be at least 1 and share from 0 to 1, not {steps} and {share}.")
+    if steps < 1 or not 0 < share <= 1:
+        raise InputError(
+            f"steps must be at least 1 and share above 0 and at most 1, not {steps} and {share}."
+        )
     if out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder, and nothing is overwritten. Choose another.")
 
 
-def _params(tasks: Iterable[str], groups: Mapping[str, str], steps: int, share: float) -> CircuitsParams:
+def _warn_of_idle_groups(groups: Mapping[str, str]) -> None:
+    """Groups are given for the sake of the test, so say if there will be none, or some are left out of it."""
+    names = list(dict.fromkeys(groups.values()))
+    if names and (len(names) < 2 or list(groups.values()).count(names[0]) < 2):
+        message = "There will be no group test: it takes two tasks in the first group, and one in a second."
+        warnings.warn(message, InputWarning, stacklevel=3)
+    elif len(names) > 2:
+        warnings.warn(
+            f"Only the first two groups, {names[0]} and {names[1]}, are compared.", InputWarning, stacklevel=3
+        )
+
+
+def _check_size(graph: Graph, share: float) -> None:
+    if not circuit_size(graph, share):
+        raise InputError(
+            f"A share of {share:g} of this model's {graph.edges:,} edges is a circuit of no edges. "
+            f"Choose a share above 1/{graph.edges}."
+        )
+
+
+def _params(
+    tasks: Iterable[str], groups: Mapping[str, str], options: Mapping[str, Any], **settings: Any
+) -> CircuitsParams:
     """The params of a study of own tasks alone, without costly controls.
 
     They skip the validation of params.yaml, whose task names must also suit a shell command.
+
+    Args:
+        options: Keys of `OwnTask`, for every task.
+        settings: Keys of `CircuitsParams`.
     """
     compared = [*dict.fromkeys([*groups.values(), "first group", "second group"])][:2]
     return CircuitsParams.model_construct(
         tasks=[],
-        own_tasks={name: OwnTask.model_construct(group=groups.get(name, "ungrouped")) for name in tasks},
+        own_tasks={
+            name: OwnTask.model_construct(group=groups.get(name, "ungrouped"), **options) for name in tasks
+        },
         seed=0,
-        steps=steps,
-        share=share,
+        **settings,
         verify_pairs=0,
         controls=ControlParams(
             random_circuits=1, core=0.8, sizes=False, second_scorer=False, mean_ablation=False, exact_edges=0
@@ -65,6 +105,15 @@ def _content(pairs: Sequence[Pair]) -> str:
     return value_hash([asdict(pair) | {"origin": ""} for pair in pairs])
 
 
+@contextmanager
+def _warning_once(task: str) -> Iterator[None]:
+    """Several steps align the same pairs. Each of their warnings is given once, with the task's name."""
+    with warnings.catch_warnings(record=True, action="always") as caught:
+        yield
+    for text, category in dict.fromkeys((str(warning.message), warning.category) for warning in caught or ()):
+        warnings.warn(f"{task}: {text}", category, stacklevel=4)
+
+
 def run_circuits(
     model: str,
     tasks: Mapping[str, Sequence[Pair]],
@@ -74,6 +123,11 @@ def run_circuits(
     steps: int = 5,
     share: float = 0.025,
     device: str = "auto",
+    skip_unusable: bool = False,
+    chat: bool = False,
+    reply: str = "",
+    first_token: bool = True,
+    show: Callable[[str], object] = lambda text: None,
 ) -> Path:
     """Write `scores/`, `metrics/` and `plots/` under `out`, and return the path of the HTML page.
 
@@ -81,27 +135,49 @@ def run_circuits(
 
     Args:
         groups: Each task's group. The first two groups that are named are compared.
+        skip_unusable: Leave out the pairs that the model's tokenizer cannot align, and count them.
+        chat: Wrap the prompts in the model's chat template, as `in_chat` does with `reply`.
+        first_token: As in `load_model`.
+        show: Such as `print`. It gets a preview of each task before the work, and the main numbers after.
     """
     out, groups = Path(out), groups or {}
     _check(tasks, groups, out, steps, share)
-    study = Study.in_folder(_params(tasks, groups, steps, share), out)
-    halves = {
-        name: split_pairs(name, rows, study.params.seed, {"name": name, "sha256": _content(rows)})
-        for name, rows in tasks.items()
-    }
+    if reply and not chat:
+        raise InputError("`reply` (--reply) starts a chat model's reply, so it needs `chat` (--chat).")
+    _warn_of_idle_groups(groups)
+    options = {"skip_unusable": skip_unusable, "chat": chat, "reply": reply}
+    params = _params(tasks, groups, options, steps=steps, share=share, first_token=first_token)
+    study = Study.in_folder(params, out)
+    for name, rows in tasks.items():
+        split_pairs(name, rows, params.seed)  # too few pairs are refused before the model loads
     reuse_freed_memory()
     where = choose_device(device)
-    pinned = PinnedModel.resolve(model, None, "auto", where)
-    loaded = pinned.load(where)
-    for rows in tasks.values():
-        loaded.align(rows)  # a bad pair is named before anything is written
+    pinned, loaded = PinnedModel.resolve_and_load(model, None, "auto", where, first_token=first_token)
+    _check_size(loaded.graph, share)
+    halves = {}
+    for name, rows in tasks.items():  # a bad pair is named before anything is written
+        with _warning_once(name):
+            fitted = fit_to_model(rows, params.own_tasks[name], loaded.tokenizer, loaded.max_tokens)
+            metric = choose_metric(loaded.align(fitted)).name
+            examples = summaries.legible(preview(loaded, fitted[:_PREVIEWED]).head(_SHOWN), prompt_length=40)
+            show(f"{name}: {len(fitted)} pairs, scored by {metric}\n{examples.to_string(index=False)}")
+        halves[name] = split_pairs(name, fitted, params.seed, {"name": name, "sha256": _content(rows)})
 
     pinned.save(study.model)
-    for name, pairs in halves.items():
-        pairs.save(study.pairs(name))
-        find_scores(study, name, loaded)
-    record(study, cross_task(Experiment.read(study, loaded)), where)
+    with warnings.catch_warnings(action="ignore", category=InputWarning):  # the previews have given them
+        for name, pairs in halves.items():
+            pairs.save(study.pairs(name))
+            find_scores(study, name, loaded)
+        record(study, cross_task(Experiment.read(study, loaded)), where)
     summarise(study)
-    shown = study.params.model_dump(include={"steps": True, "share": True, "statistics": {"groups"}})
-    write_text(out / "params.yaml", json.dumps({"model": model, "circuits": shown}, indent=2) + "\n")
-    return redraw(out)
+    shown = params.model_dump(
+        include={"steps": True, "share": True, "first_token": True, "statistics": {"groups"}}
+    )
+    shown["own_tasks"] = {name: {"group": task.group, **options} for name, task in params.own_tasks.items()}
+    write_text(
+        out / "params.yaml",
+        json.dumps({"model": model, "circuits": shown}, indent=2, ensure_ascii=False) + "\n",
+    )
+    page = redraw(out)
+    show(summaries.as_text(Results(study.metrics)))
+    return page

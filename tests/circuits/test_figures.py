@@ -3,7 +3,9 @@
 from pathlib import Path
 
 import pytest
+from matplotlib import font_manager
 
+from innerworks.report import fonts, style
 from innerworks.report.circuits import controls, overlap
 from innerworks.report.circuits.results import Results
 
@@ -33,3 +35,37 @@ def test_a_cell_that_rounds_to_zero_has_no_sign(results):
     }
     assert "0.00" in cells
     assert "-0.00" not in cells
+
+
+@pytest.fixture
+def installed(monkeypatch):
+    """The list of the system's font files, empty to begin with."""
+    files = []
+    monkeypatch.setattr(fonts, "_installed", lambda: files)
+    fonts._say_that_none_is_installed.cache_clear()
+    return files
+
+
+def png_titled(title, folder):
+    fig, ax = style.figure(1, 1)
+    ax.set_axis_off()
+    ax.set_title(title)
+    style.save(fig, folder / "figure")
+    return (folder / "figure.png").read_bytes()
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_installed_font_draws_what_the_default_one_lacks(installed, tmp_path):
+    """Matplotlib ships a font with one hiragana, which stands in for a Japanese one."""
+    installed += [str(tmp_path / "gone.ttf"), font_manager.findfont("STIXGeneral")]
+    with_font = png_titled("の", tmp_path)
+    installed.clear()
+    with pytest.warns(UserWarning, match="No installed font"):
+        assert png_titled("の", tmp_path) != with_font
+
+
+def test_a_missing_font_is_mentioned_once(installed, tmp_path, recwarn):
+    for title in ("agreement", "一致", "代名詞"):
+        png_titled(title, tmp_path)
+    (warning,) = recwarn
+    assert "Noto Sans CJK" in str(warning.message)

@@ -3,10 +3,13 @@ import subprocess
 import sys
 from pathlib import Path
 from types import SimpleNamespace
+from unittest.mock import ANY, Mock
 
 import pytest
+from typer.testing import CliRunner
 
 from innerworks.circuits.engine.pairs import Pair
+from innerworks.cli import app
 from innerworks.pipeline.errors import InputError
 
 
@@ -44,10 +47,25 @@ def calls(tmp_path, monkeypatch):
 
 def test_circuits_reads_each_file_as_a_task(calls, shell):
     options = "--column incorrect=foil --column facts:correct=country --group sva=syntax --steps 2"
+    options += " --verbatim-task facts --chat --reply So --no-first-token"
     shell.innerworks("circuits", "org/name", "sva.csv", "facts.tsv", "--out", "o", *options.split())
-    tasks = {"sva": [Pair(*"abcd")], "facts": [Pair(*"efgh")]}
+    tasks = {"sva": [Pair(*"abcd")], "facts": [Pair(*"efgh", verbatim=True)]}
     settings = {"groups": {"sva": "syntax"}, "steps": 2, "share": 0.025, "device": "auto"}
+    settings |= {"skip_unusable": False, "chat": True, "reply": "So", "first_token": False, "show": ANY}
     assert calls == [(("org/name", tasks, Path("o")), settings)]
+
+
+def test_verbatim_alone_is_for_every_task(calls, shell):
+    shell.innerworks("circuits", "m", "--verbatim", "sva.csv", "--out", "o", "--column", "incorrect=foil")
+    assert calls[0][0][1] == {"sva": [Pair(*"abcd", verbatim=True)]}
+
+
+@pytest.mark.parametrize(("passed", "status"), [(True, 0), (False, 1)])
+def test_the_doctors_verdict_is_the_exit_status(monkeypatch, passed, status):
+    doctor = SimpleNamespace(run_doctor=Mock(return_value=passed))
+    monkeypatch.setitem(sys.modules, "innerworks.doctor", doctor)
+    assert CliRunner().invoke(app, ["doctor", "--device", "cpu"]).exit_code == status
+    doctor.run_doctor.assert_called_once_with(Path("innerworks-doctor.json"), "cpu")
 
 
 @pytest.mark.parametrize(
@@ -57,6 +75,7 @@ def test_circuits_reads_each_file_as_a_task(calls, shell):
         ("sva.csv --group syntax", "takes TASK=GROUP"),
         ("sva.csv --group sva=a --group sva=b", "two values"),
         ("sva.csv --group sav=syntax", "no task 'sav'"),
+        ("sva.csv --verbatim-task sav", "no task 'sav'"),
         ("sva.csv", "no column named 'incorrect'"),
     ],
 )

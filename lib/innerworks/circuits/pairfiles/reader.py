@@ -15,7 +15,7 @@ from innerworks.circuits.pairfiles.limits import MAX_BYTES, check_size
 from innerworks.circuits.pairfiles.records import Cell, Record, RowError
 from innerworks.circuits.pairfiles.skipping import KeptPairs, keep
 from innerworks.circuits.pairfiles.workbook import read_workbook
-from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.errors import InputError, InputWarning
 from innerworks.pipeline.text import decode
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\u2060\ufeff\ufffd]")
@@ -146,7 +146,7 @@ def _check_numbers(first: Record, pairs: list[Pair], tokenizer: str | None, name
     large = all(len(answer) >= 3 and answer[0] != "0" for answer in answers)
     if large and not any(character.isdecimal() for pair in pairs for character in pair.clean):
         message = f"{name}: the answers are read as text, though they look like token ids. {remedy}"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def _warn_of_invisible(pairs: list[Pair]) -> None:
@@ -157,6 +157,7 @@ def _warn_of_invisible(pairs: list[Pair]) -> None:
             warnings.warn(
                 f"{pair.origin}: the invisible or damaged character U+{ord(found[0]):04X} is kept, and "
                 "changes the tokens. Remove it throughout the file, or set `verbatim` if it is meant.",
+                InputWarning,
                 stacklevel=3,
             )
             return

@@ -3,9 +3,11 @@
 import warnings
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
 
-from innerworks.circuits.engine.pairs import Pair
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, Pair, align_pair
+from innerworks.circuits.messages import UnusablePair
+from innerworks.pipeline.errors import InputError, InputWarning
 
 HOW_TO_SKIP = "To leave such rows out, set `skip_unusable` (--skip-unusable)."
 
@@ -40,5 +42,25 @@ def keep(
             raise InputError(f"{first} {len(faults):,} of {total:,} rows cannot be used. {HOW_TO_SKIP}")
         counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common())
         message = f"Skipped {len(faults):,} of {total:,} rows ({counts}). The first is {first}"
-        warnings.warn(message, stacklevel=3)
+        warnings.warn(message, InputWarning, stacklevel=3)
     return KeptPairs(pairs, Counter(earlier) + reasons)
+
+
+def usable_pairs(pairs: Sequence[Pair], tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> KeptPairs:
+    """The pairs that this tokenizer can align, with a warning if others are left out.
+
+    Their count by reason is added to any that `read_pairs` made, in the list's `dropped`.
+    """
+    usable, faults = [], []
+    for number, pair in enumerate(pairs, start=1):
+        try:
+            align_pair(pair, tokenizer, max_tokens)
+        except InputError as error:
+            message = f"{pair.origin or f'pair {number}'}: {error}"
+            # Ids of another tokenizer are a fault of the whole file, even if a few happen to agree.
+            if not isinstance(error, UnusablePair) or "token id" in error.reason:
+                raise InputError(message) from error
+            faults.append((error.reason, message))
+        else:
+            usable.append(pair)
+    return keep(usable, faults, skip=True, earlier=getattr(pairs, "dropped", None))

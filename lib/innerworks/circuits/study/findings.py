@@ -21,6 +21,7 @@ from innerworks.circuits.analysis.intervals import (
     split_half_iou,
     stack,
 )
+from innerworks.circuits.engine.preview import NEGLIGIBLE
 from innerworks.circuits.engine.scores import Circuit, Scores
 from innerworks.circuits.study.controls import Control
 from innerworks.circuits.study.measurements import Measurements
@@ -28,6 +29,7 @@ from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.params.circuits import CircuitsParams
 
 MAIN = "eap-ig"
+_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
@@ -219,6 +221,14 @@ class Findings:
         source = {"source": pairs.source["name"], "sha256": pairs.source.get("sha256")}
         return pd.DataFrame({**source, "item": list(counts), "count": list(counts.values())})
 
+    def _examples(self, task: str) -> pd.DataFrame:
+        """The first few pairs as they were scored, beside what holds for all that evaluate the task."""
+        preview = self.measured.previews[task]
+        mean = preview.probability.mean()
+        return preview.head(_EXAMPLES).assign(
+            metric=self.scores[task].metric, mean_probability=mean, negligible=mean < NEGLIGIBLE
+        )
+
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table that applies, by the stem of its file."""
         tables = {
@@ -230,6 +240,8 @@ class Findings:
             "strongest_edges": self._per_task(lambda task: anatomy.strongest_edges(self.scores[task])),
             "sources": self._per_task(self._sources),
         }
+        if self.measured.previews:  # measurements of earlier releases have none
+            tables["examples"] = self._per_task(self._examples)
         if len(self.tasks) > 1:
             tables |= {"clusters": self._clusters(), "shared_edges": self._shared_edges()}
         if all(self._members("group", self.params.statistics.groups)):

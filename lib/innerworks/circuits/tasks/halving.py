@@ -32,7 +32,10 @@ def _clusters(pairs: Sequence[Pair]) -> list[list[Pair]]:
 
 
 def split_pairs(name: str, pairs: Sequence[Pair], seed: int, source: dict[str, Any] | None = None) -> PairSet:
-    """Halve a user's pairs at random. All are used, and a pair and its mirror image stay together."""
+    """Halve a user's pairs at random. All are used, and a pair and its mirror image stay together.
+
+    If the list counts rows that were `dropped` from it, the source records them.
+    """
     clusters = _clusters(pairs) if pairs else []
     Random(seed).shuffle(clusters)
     halves: tuple[list[Pair], list[Pair]] = [], []
@@ -46,4 +49,7 @@ def split_pairs(name: str, pairs: Sequence[Pair], seed: int, source: dict[str, A
         )
     texts = [answer for pair in pairs for answer in pair.correct if isinstance(answer, str)]
     digits = sum(text.lstrip(" (-$")[:1].isdigit() for text in texts) > len(texts) / 2
-    return PairSet(*halves, "digits" if digits else "words", source or {"name": name})
+    source = source or {"name": name}
+    if dropped := getattr(pairs, "dropped", None):
+        source = source | {"dropped": dropped}
+    return PairSet(*halves, "digits" if digits else "words", source)

@@ -31,8 +31,21 @@ class ModelPreset(Section):
     revision: Text | None = None
 
 
-class OwnTask(Section):
-    """A user's pair file and its group. The other keys are the options of `read_pairs` and `in_chat`."""
+class _Prompts(Section):
+    """Whether prompts are wrapped in the model's chat template, and the text that then starts the reply."""
+
+    chat: bool = False
+    reply: str = ""
+
+    @model_validator(mode="after")
+    def _reply_needs_chat(self) -> Self:
+        if self.reply and not self.chat:
+            raise ValueError("reply has no effect without `chat: true`")
+        return self
+
+
+class OwnTask(_Prompts):
+    """A user's pair file and its group. The other keys are the options of `read_pairs`."""
 
     file: Text
     group: Text
@@ -42,19 +55,15 @@ class OwnTask(Section):
     sheet: Text | None = None
     encoding: Text | None = None
     skip_unusable: bool = False
-    chat: bool = False
-    reply: str = ""
 
 
-class PairParams(Section):
+class PairParams(_Prompts):
     """How the built-in tasks' pairs are drawn."""
 
     find: PairCount
     evaluate: PairCount
     examples: Annotated[int, Field(ge=0, le=16)]
     word_problems: Text
-    chat: bool = False
-    reply: str = ""
 
 
 class ControlParams(Section):

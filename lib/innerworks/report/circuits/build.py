@@ -57,14 +57,25 @@ class _Report:
 
 def _results(report: _Report) -> None:
     results = report.results
+    note = summaries.negligible_note(results)
     report.summary(
         "main_numbers",
         "Each task and its circuit",
         "Faithfulness is the share of the gap between clean and corrupted prompts that the task's own "
         "circuit restores on held-out pairs. Split-half IoU is the overlap of the circuits that two halves "
-        "of its pairs give.",
+        "of its pairs give."
+        + f" The probability is the mean of the correct answers on clean prompts. {note}".rstrip()
+        * ("examples" in results),
         summaries.main_numbers,
     )
+    if "examples" in results:
+        report.summary(
+            "examples",
+            "What was scored",
+            "The first pairs that evaluate each task: the clean prompt, the tokens that are compared, the "
+            f"probability of the correct ones, and the model's own next token (top). {note}".rstrip(),
+            summaries.examples,
+        )
     report.figure(
         "competence",
         "Competence",

@@ -11,7 +11,8 @@ from matplotlib.text import Text
 
 from innerworks.pipeline.files import read_json, read_table
 
-_TEXT = ("task", "circuit", "group", "first", "second", "source", "sha256")
+SCORED_TEXT = ("prompt", "correct", "incorrect", "top")
+_TEXT = ("task", "circuit", "group", "first", "second", "source", "sha256", *SCORED_TEXT)
 
 
 class Results:

@@ -1,13 +1,53 @@
 """Tables for reading, on the page and in the terminal."""
 
+import json
+
 import pandas as pd
 
 from innerworks.report.circuits.published import TABLE_2, is_the_papers_comparison
-from innerworks.report.circuits.results import Results
+from innerworks.report.circuits.results import SCORED_TEXT, Results
+
+_ANSWER_LENGTH = 24
 
 
 def _number(value: float) -> str:
     return "n/a" if pd.isna(value) else f"{value:z.2f}"
+
+
+def legible(preview: pd.DataFrame, prompt_length: int) -> pd.DataFrame:
+    """A preview's columns in quotes that show spaces and line ends, with long texts cut short."""
+
+    def quoted(text: str) -> str:
+        return json.dumps(text, ensure_ascii=False)
+
+    def end(text: str) -> str:
+        return "..." * (len(text) > prompt_length) + quoted(text[-prompt_length:])
+
+    def start(text: str) -> str:
+        return quoted(text[:_ANSWER_LENGTH]) + "..." * (len(text) > _ANSWER_LENGTH)
+
+    texts = {name: preview[name].fillna("").map(end if name == "prompt" else start) for name in SCORED_TEXT}
+    shown = preview.assign(**texts, probability=preview.probability.map("{:.2g}".format))
+    return shown[["prompt", "correct", "incorrect", "probability", "top"]]
+
+
+def examples(results: Results) -> pd.DataFrame:
+    """A few of each task's pairs, as they were scored."""
+    table = results["examples"]
+    shown = legible(table, prompt_length=200)
+    shown.insert(0, "task", table.task + table.negligible.map({True: " ‡", False: ""}))
+    return shown
+
+
+def negligible_note(results: Results) -> str:
+    """A sentence on the tasks whose correct answers the model hardly considers, or nothing."""
+    tasks = results["examples"].query("negligible").task.unique() if "examples" in results else ()
+    if not len(tasks):
+        return ""
+    return (
+        f"‡ The correct answers of {', '.join(tasks)} have almost no probability, so the wrong tokens may "
+        "have been scored. Compare them with the model's own next token."
+    )
 
 
 def main_numbers(results: Results) -> pd.DataFrame:
@@ -23,6 +63,10 @@ def main_numbers(results: Results) -> pd.DataFrame:
         "random circuit": table.random.map(_number),
         "split-half IoU": table.split_half_iou.map(_number),
     }
+    if "examples" in results:
+        scored = results["examples"].groupby("task").first().loc[table.task].reset_index()
+        numbers["task"] = table.task + scored.negligible.map({True: " ‡", False: ""})
+        numbers |= {"metric": scored.metric, "probability": scored.mean_probability.map("{:.2g}".format)}
     return pd.DataFrame(numbers).drop(columns=["random circuit"] * bool(table.random.isna().all()))
 
 
@@ -52,6 +96,8 @@ def group_test(results: Results, *, published: bool = False) -> pd.DataFrame:
 def as_text(results: Results) -> str:
     """What `innerworks circuits` prints at its end."""
     parts = [main_numbers(results).to_string(index=False)]
+    if note := negligible_note(results):
+        parts.append(note)
     if not results.competence.solved.all():
         parts.append("The circuit of a task that the model does not solve means little.")
     if len(results.tasks) > 1:

@@ -1,0 +1,26 @@
+"""From a user's pairs to a task of the study: the same steps in the pipeline and on the command line."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, Pair, align
+from innerworks.circuits.pairfiles.skipping import HOW_TO_SKIP, KeptPairs, usable_pairs
+from innerworks.circuits.tasks.chat import in_chat
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.params.circuits import OwnTask
+
+
+def fit_to_model(
+    pairs: Sequence[Pair], task: OwnTask, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS
+) -> KeptPairs:
+    """The pairs as the model will see them, all of which its tokenizer can align."""
+    fitted = KeptPairs(
+        in_chat(pairs, tokenizer, task.reply) if task.chat else pairs, getattr(pairs, "dropped", None)
+    )
+    if task.skip_unusable:
+        fitted = usable_pairs(fitted, tokenizer, max_tokens)
+    try:
+        align(fitted, tokenizer, max_tokens)
+    except InputError as error:
+        raise InputError(f"{error}\n{HOW_TO_SKIP}") from error
+    return fitted

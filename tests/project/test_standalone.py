@@ -1,0 +1,110 @@
+"""`innerworks circuits` from the files to the page, on a tiny random model. No figure is rendered."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+from innerworks import circuits, standalone
+from innerworks.circuits.study import findings
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import read_table
+from innerworks.pipeline.params import load_params
+from innerworks.pipeline.params.circuits import OwnTask
+from innerworks.pipeline.stage import Run
+from innerworks.report.circuits import build
+from stages import read_pairs
+
+RELEASE = Path(__file__).parents[1] / "release/e4ed7a3"
+BAD_ROWS = "The keys,The key,is,is\nThe old keys,The key,are,is\nThe keys,The key,,is\n"
+DROPPED = {
+    "an empty cell": 1,
+    "an answer is both correct and incorrect": 1,
+    "the prompts differ in token length": 1,
+}
+
+
+@pytest.fixture(autouse=True)
+def in_folder(tmp_path, monkeypatch):
+    """`model` has a chat template, and `sva.csv` three bad rows after eight good ones."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(RELEASE / "run/language-model", "model")
+    Path("model/chat_template.jinja").write_text("Maria said {{ messages[0].content }} John said")
+    Path("sva.csv").write_text((RELEASE / "run/own.csv").read_text() + BAD_ROWS)
+
+    def save(fig, stem):
+        Path(f"{stem}.svg").write_text("<svg/>")
+
+    monkeypatch.setattr(build, "save", save)
+
+
+@pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
+def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypatch):
+    monkeypatch.setattr(findings, "NEGLIGIBLE", 1.0)
+    options = "--out o --share 0.3 --steps 1 --device cpu --skip-unusable --chat --reply the"
+    shell.innerworks("circuits", "model", "sva.csv", *options.split())
+    before, *after = capsys.readouterr().out.split("\n\n")
+    pairs = PairSet.load("o/pairs/own/sva.json")
+    assert pairs.source["dropped"] == DROPPED
+    assert all(pair.clean.startswith("Maria said The") for pair in pairs.find + pairs.evaluate)
+    assert before.startswith("sva: 8 pairs, scored by logit_diff") and '" are"' in before
+
+    model = circuits.load_model("model")
+    circuit = circuits.Scores.load("o/scores/sva.safetensors").top(0.3)
+    assert f" {circuits.faithfulness(model, pairs.evaluate, circuit).value:z.2f} " in after[0]
+    assert "sva ‡" in after[0] and str(Path("o/plots/report.html")) in after[-1]
+
+    expected, examples = (
+        circuits.preview(model, pairs.evaluate),
+        read_table("o/metrics/circuits/examples.csv"),
+    )
+    assert examples.correct.tolist() == expected.correct.head(3).tolist()
+    assert examples.mean_probability.tolist() == pytest.approx([expected.probability.mean()] * 3, rel=1e-4)
+    page = Path("o/plots/report.html").read_text(encoding="utf-8")
+    assert "What was scored" in page and "almost no probability" in page and "an empty cell" in page
+    assert "Llama-3.1" not in page
+    assert json.loads(Path("o/params.yaml").read_text())["circuits"]["own_tasks"]["sva"]["reply"] == "the"
+
+
+@pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"share": 0}, "share above 0"),
+        ({"share": float("nan")}, "share above 0"),
+        ({"share": 0.001}, "a circuit of no edges"),
+        ({"reply": "It is"}, "needs `chat`"),
+        ({"share": 0.3}, r"(?s)row 10: the same answer.*row 11: .*--skip-unusable"),
+    ],
+)
+def test_what_is_refused_leaves_nothing_behind(options, message):
+    tasks = {"sva": circuits.read_pairs("sva.csv", skip_unusable=True)}
+    with pytest.raises(InputError, match=message):
+        standalone.run_circuits("model", tasks, "o", device="cpu", **options)
+    assert not Path("o").exists()
+
+
+@pytest.mark.parametrize(
+    ("groups", "message"),
+    [("xx", "no group test"), ("xyy", "no group test"), ("xxyz", "x and y, are compared")],
+)
+def test_groups_that_will_not_be_tested_are_mentioned_first(groups, message):
+    groups = dict(zip("abcd", groups, strict=False))
+    with pytest.warns(UserWarning, match=message), pytest.raises(InputError, match="too few"):
+        standalone.run_circuits("model", dict.fromkeys(groups, ()), "o", groups=groups)
+
+
+@pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
+def test_the_stage_skips_and_wraps_as_the_params_say():
+    params = load_params(RELEASE / "params.yaml")
+    own = {"sva": OwnTask(file="sva.csv", group="x", skip_unusable=True, chat=True, reply=" the")}
+    params = params.model_copy(update={"circuits": params.circuits.model_copy(update={"own_tasks": own})})
+    standalone.PinnedModel.resolve("model", None, "auto", "cpu").save("models/language_model.json")
+    read_pairs.main(Run(params, ["sva"], Path("scratch")))
+    pairs = PairSet.load("data/circuits/pairs/own/sva.json")
+    assert pairs.source["dropped"] == DROPPED
+    assert all(pair.corrupted.endswith(" John said the") for pair in pairs.find + pairs.evaluate)
+    with pytest.raises(ValueError, match="no effect without"):
+        OwnTask(file="sva.csv", group="x", reply="the")
