@@ -14,6 +14,8 @@ from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.files import read_table, write_json, write_table
 from innerworks.pipeline.params import load_params
+from innerworks.pipeline.params.compgen import GRAMMAR
+from innerworks.pipeline.record import Record
 from innerworks.report.circuits import build, published, summaries
 from innerworks.report.circuits.results import Results
 from innerworks.report.compgen import build as compgen
@@ -116,10 +118,15 @@ def test_published_rows_need_the_papers_tasks_and_groups():
     )
 
 
+@pytest.mark.parametrize("recorded", [True, False])
 @pytest.mark.parametrize("built_in", [True, False])
-def test_published_compgen_values_need_the_built_in_corpus(tmp_path, monkeypatch, built_in):
+def test_published_compgen_values_need_the_built_in_corpus(tmp_path, monkeypatch, built_in, recorded):
     shutil.copytree(ROOT / "results/compgen-3-seeds/metrics", tmp_path / "metrics")
-    if not built_in:  # A user's corpus may have the same tasks and patterns.
+    if recorded:
+        tables = tmp_path / compgen.METRICS
+        record = Record({"compgen.corpus.source": GRAMMAR if built_in else "own"})
+        record.seal(tables, [file.name for file in tables.glob("*.csv")])
+    elif not built_in:  # A user's corpus may have the same tasks and patterns.
         file = tmp_path / compgen.METRICS / "unknown_words.csv"
         write_table(file, read_table(file).query("not split.str.startswith('scrub')"))
     monkeypatch.setattr(compgen, "drawings", lambda results: [])

@@ -88,7 +88,7 @@ def two_prefixes(good, bad, word):
     return {"sentence_good": f"{good}{word}.", "sentence_bad": f"{bad}{word}.", **fields}
 
 
-THRESHOLD = "clean,corrupted,label\nIt ran from 1647 to 16,It ran from 1601 to 16,47\nFrom 1604 to 16,From 1601 to 16,4"
+THRESHOLD = "clean,corrupted,label\nFrom 1647 to 16,From 1601 to 16,47\nFrom 1604 to 16,From 1601 to 16,4"
 CLASS = "clean,corrupted,group,plural\nThe dogs,The dog,prep,1\nThe key,The keys,prep,0"
 
 

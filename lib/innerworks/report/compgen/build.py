@@ -9,17 +9,23 @@ from pathlib import Path
 import pandas as pd
 
 from innerworks.pipeline.files import read_table, write_table
+from innerworks.pipeline.params.compgen import GRAMMAR
+from innerworks.pipeline.record import Record
 from innerworks.report.compgen import summaries
 from innerworks.report.compgen.figures import Results, drawings
 from innerworks.report.contents import Item, write_contents
+from innerworks.report.provenance import folder_reader
 from innerworks.report.style import save
 
 METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
 SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
 
 
-def _has_built_in_corpus(results: Results) -> bool:
-    """Only the built-in grammar, which follows the paper's, draws sentences on which to test the erasers."""
+def _has_built_in_corpus(root: Path, results: Results) -> bool:
+    """By the run's record. Before there were records, only that corpus had sentences to test erasers on."""
+    record = Record.read(str(root), "compgen", folder_reader(root))
+    if record and "compgen.corpus.source" in record.params:
+        return record.params["compgen.corpus.source"] == GRAMMAR
     return "scrub_test" in set(results["unknown_words"]["split"])
 
 
@@ -34,7 +40,7 @@ def build(root: str | Path = ".") -> None:
     spread = " One seed." if seeds == 1 else f" Mean and standard deviation of {seeds} seeds."
     skipped = " The corpus has no trees, so concept scrubbing was skipped." * results["scrubbing"].empty
     items = []
-    published = _has_built_in_corpus(results)
+    published = _has_built_in_corpus(Path(root), results)
     if not published:
         results["corpus"] = results["corpus"].query("corpus != 'published'")
     theirs = " The published models were trained on the authors' corpus at width 512 for 500 epochs."
