@@ -2,7 +2,7 @@
 
 from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.layout import Cell
-from innerworks.compgen.study.subnetworks import find_subnetworks
+from innerworks.compgen.study.subnetworks import find_subnetworks, worker_bytes
 from innerworks.pipeline.stage import Run, run_stage
 
 
@@ -16,4 +16,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main, parallel=True, deals=True)
+    run_stage(main, parallel=True, deals=lambda run: worker_bytes(run.params.compgen))

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from innerworks.compgen import messages
-from innerworks.pipeline.files import read_json, write_json
+from innerworks.pipeline.files import read_json, write_json, write_text
 
 Tokens = tuple[str, ...]
 
@@ -68,13 +68,20 @@ class Corpus:
         """The patterns whose sentences have targets for a task."""
         return [pattern for pattern in self.patterns if task in self.tasks_of(pattern)]
 
-    def save(self, folder: Path | str) -> None:
-        """Write a file per split, then the index, so that an unfinished folder does not load."""
+    def save(self, folder: Path | str, *, copy_from: Path | None = None) -> None:
+        """Write a file per split, then the index, so that an unfinished folder does not load.
+
+        Args:
+            copy_from: A folder in which these very splits are saved already. Copying is far quicker.
+        """
         folder = Path(folder)
         folder.mkdir(parents=True, exist_ok=True)
         (folder / INDEX).unlink(missing_ok=True)
-        for name, examples in self.splits.items():
-            write_json(split_file(folder, name), "compgen-split", _columns(examples))
+        for name in self.splits:
+            if copy_from is None:
+                write_json(split_file(folder, name), "compgen-split", _columns(self.splits[name]))
+            else:
+                write_text(split_file(folder, name), split_file(copy_from, name).read_text(encoding="utf-8"))
         index = {"patterns": self.patterns, "tasks": self.tasks, "notes": self.notes}
         write_json(folder / INDEX, "compgen-corpus", {"splits": list(self.splits), **index})
 

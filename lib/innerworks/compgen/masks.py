@@ -26,6 +26,8 @@ from innerworks.pipeline.tensors import load_tensors, save_tensors
 
 BETA, GAMMA, ZETA = 2 / 3, -0.1, 1.1
 """The gates' temperature, and the interval to which they are stretched before clipping."""
+COPIES = 8
+"""Tensors of the weights' size in a step: weights twice, shares, theta, its gradient, two moments, gates."""
 
 Theta = Mapping[str, Tensor]
 
@@ -165,8 +167,7 @@ def train_mask(
         checkpoint: A folder for unfinished work, which only the same call on the same weights takes up.
         compile: Whether steps go through `torch.compile`. Their gates and dropout are then another draw.
     """
-    # The weights twice, the shares, theta, its gradient, two moments, and a draw of the gates.
-    sentences = training_sentences(model, pairs, schedule, copies=8)
+    sentences = training_sentences(model, pairs, schedule, COPIES)
     optimiser, objective = mask_training(
         model, sentences, schedule, seed, penalty, initial_theta, compile=compile
     )

@@ -85,10 +85,14 @@ def through_sites(network: Network, words: Words, visit: Callable[[int, Tensor],
         model.embed(model.source_embedding, batch.source, network.draw(number, "source_embedding"))
         for number, batch in enumerate(words.batches)
     ]
+    eraser: Eraser | None = None
     for site, (name, sublayer) in enumerate(model.sites().items()):
-        xs = [sublayer(x, biases[number], network.draw(number, f"{name}.")) for number, x in enumerate(xs)]
-        if (eraser := visit(site, words.gather(xs))) is not None:
-            xs = [eraser(x) for x in xs]
+        # A batch is erased just before it is used, while it is in the cache. Nothing reads the last site's.
+        for number, x in enumerate(xs):
+            xs[number] = sublayer(
+                eraser(x) if eraser else x, biases[number], network.draw(number, f"{name}.")
+            )
+        eraser = visit(site, words.gather(xs))
 
 
 @dataclass(frozen=True)

@@ -5,10 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Mapping
 from fractions import Fraction
+from itertools import chain
 from random import Random
 
 from nltk import Tree
 
+from innerworks.compgen import messages
 from innerworks.compgen.concepts import token_labels
 from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
 from innerworks.compgen.data import surface
@@ -75,6 +77,7 @@ def generate_corpus(
     plan |= {"hint_iobj": {"train": hints - hints // 2}, "hint_subj": {"train": hints // 2}}
 
     sampler = Sampler(build_grammar(choose_lexicon(lexicon_size)))
+    drawn = []
     for kind, shares in plan.items():
         places: list[str | None] = [name for name, size in shares.items() for _ in range(size)]
         if not places:
@@ -86,11 +89,11 @@ def generate_corpus(
         random = Random(f"{seed} {kind}")
         random.shuffle(dealt)
         dealt += places[pool:]  # scrubbing sentences that the pool has no room for
-        trees = _distinct_trees(sampler, kind, len(dealt), random, lexicon_size or LARGEST)
-        for place in progress(dealt, f"Generating {kind} sentences"):
-            tree = next(trees)
-            if place is not None:
-                splits[place].append(to_example(tree, labelled=place in LABELLED))
+        drawn.append((dealt, _distinct_trees(sampler, kind, len(dealt), random, lexicon_size or LARGEST)))
+    placed = chain.from_iterable(zip(dealt, trees, strict=False) for dealt, trees in drawn)
+    for place, tree in progress(placed, messages.GENERATING, total=sum(len(dealt) for dealt, _ in drawn)):
+        if place is not None:
+            splits[place].append(to_example(tree, labelled=place in LABELLED))
     for name, examples in splits.items():
         Random(f"{seed} {name} order").shuffle(examples)  # so that any prefix is a fair sample
     return Corpus(splits, tuple(HELD_OUT), TASKS)

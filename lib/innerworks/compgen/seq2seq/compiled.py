@@ -24,7 +24,7 @@ MOST_GRAPHS = 256
 
 def whole(function: Callable[..., T], device: torch.device) -> Callable[..., T]:
     """The function as one graph for each shape. Models of one size share their graphs."""
-    options = {"deterministic": True, "triton.cudagraphs": device.type == "cuda"}
+    options: dict[str, Any] = {"deterministic": True, "triton.cudagraphs": device.type == "cuda"}
     graph = torch.compile(
         function,
         fullgraph=True,

@@ -12,11 +12,17 @@ def layer_weights(shape: Architecture) -> int:
     return shape.layers * (3 * 4 * shape.width**2 + 2 * 2 * shape.width * shape.feed_forward)
 
 
-def check_fits(shape: Architecture, device: torch.device, *, copies: int, tokens: int = 0) -> None:
-    """Raise unless so many float32 copies of the weights fit, with a step over so many tokens."""
+def least_bytes(shape: Architecture, copies: int, tokens: int) -> int:
+    """Of so many float32 copies of the weights, and a step over so many tokens."""
     # For the backward pass a layer keeps, per token, at least eight vectors of the width and one of the
     # feed-forward, at two bytes a number or more.
-    activations = 2 * tokens * shape.layers * (8 * shape.width + shape.feed_forward)
-    needed, room = 4 * copies * layer_weights(shape) + activations, total_memory(device)
+    return 4 * copies * layer_weights(shape) + 2 * tokens * shape.layers * (
+        8 * shape.width + shape.feed_forward
+    )
+
+
+def check_fits(shape: Architecture, device: torch.device, *, copies: int, tokens: int = 0) -> None:
+    """Raise unless the device has `least_bytes`."""
+    needed, room = least_bytes(shape, copies, tokens), total_memory(device)
     if needed > room:
         raise messages.too_large(shape.layers, shape.width, shape.feed_forward, tokens, needed, room)

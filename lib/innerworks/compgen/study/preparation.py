@@ -32,6 +32,6 @@ def prepare_corpus(params: CompgenParams, root: str | Path = ".") -> Corpus:
     write_table(root / CORPUS / "corpus.csv", split_table(corpus))
     write_table(root / CORPUS / "unknown_words.csv", unknown_words(corpus))
     for_masks = {name: corpus[name] for name in corpus.splits if name == "train" or name.endswith(".mask")}
-    Corpus(for_masks, corpus.patterns, corpus.tasks).save(root / MASK_SPLITS)
+    Corpus(for_masks, corpus.patterns, corpus.tasks).save(root / MASK_SPLITS, copy_from=root / CORPUS)
     origin.write(facts)
     return corpus

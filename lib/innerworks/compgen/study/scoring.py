@@ -53,7 +53,8 @@ class _Scoring:
     def __init__(self, params: CompgenParams, cell: Cell, device: torch.device) -> None:
         self.params, self.cell, self.device = params, cell, device
         self.corpus = Corpus.load(cell.root / CORPUS)
-        self.base, self.theta, self.network = map(lru_cache(1), (self._base, self._theta, self._network))
+        self.base, self.theta = lru_cache(1)(self._base), lru_cache(1)(self._theta)
+        self.network = lru_cache(1)(self._network)
         self.analysis = cache(self._analysis)
 
     def _base(self, at: float) -> Transformer:

@@ -10,9 +10,10 @@ from torch import Tensor
 
 from innerworks.compgen import messages
 from innerworks.compgen.corpus import Corpus, pairs
-from innerworks.compgen.masks import save_mask, train_mask, with_random_layers
+from innerworks.compgen.masks import COPIES, save_mask, train_mask, with_random_layers
 from innerworks.compgen.seq2seq.batches import Pair
-from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.seq2seq.memory import least_bytes
+from innerworks.compgen.seq2seq.model import Architecture, Transformer
 from innerworks.compgen.seq2seq.optimise import Schedule, number_type
 from innerworks.compgen.study.layout import FINAL, MASK_SPLITS, SUBNETWORK, Cell, checked_origin
 from innerworks.pipeline import workers
@@ -76,6 +77,12 @@ def _lessons(params: MaskParams, corpus: Corpus, task: str, mask: Mask) -> tuple
 def _cost(sentences: list[Pair], schedule: Schedule) -> float:
     """In proportion to the tokens that training goes through."""
     return schedule.steps(len(sentences)) * fmean(len(source) + len(target) for source, target in sentences)
+
+
+def worker_bytes(params: CompgenParams) -> int:
+    """Roughly what a worker takes on a CPU: its libraries, and a few times the least that a mask needs."""
+    shape = Architecture(**params.architecture.model_dump())
+    return 2**29 + 3 * least_bytes(shape, COPIES, tokens=50 * params.masks.batch_size)
 
 
 def find_subnetworks(
