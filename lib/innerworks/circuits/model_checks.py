@@ -7,6 +7,7 @@ import json
 import re
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -216,9 +217,8 @@ def logit_deviation(model: Model) -> float:
         for ids, start in prompts
     ]
     batch = Batcher(model, pairs)([0, 1])
-    ours = model.unembedding(
-        model.final_norm(final_residual(model, batch.segment, batch.clean)).to(model.dtype)
-    )
+    final = final_residual(model, replace(batch.segment, read=None), batch.clean)
+    ours = model.unembedding(model.final_norm(final).to(model.dtype))
     with _evaluating(model.hf):
         logits = model.hf(torch.tensor([text], device=model.device), use_cache=False).logits[0].float()
     theirs = torch.cat([logits[start : len(ids)] for ids, start in prompts])

@@ -17,7 +17,7 @@ from torch import Tensor
 from innerworks.circuits.engine.segment import KeysValues, Segment
 from innerworks.circuits.engine.sublayer import GradientSum, Record, Rerun, Sublayer
 
-_CACHED_VALUES = 2**19  # on a CPU, heads are normalised a few at a time so that they stay in its cache
+_CACHED_VALUES = 2**20  # on a CPU, heads are normalised a few at a time so that they stay in its cache
 
 
 class Attention(Sublayer):
@@ -54,23 +54,22 @@ class Attention(Sublayer):
         """A sum in head space."""
         return _HeadGradients(self, stream)
 
-    def rerun(
-        self, segment: Segment, base: Record, which: Rerun, shifts: Sequence[Tensor], out: Tensor
-    ) -> None:
+    def rerun(self, segment: Segment, base: Record, which: Rerun, shift: Tensor, out: Tensor) -> None:
         """Only the changed inputs are projected again. The others keep the base run's q, k or v."""
         model, weights = self.model, self.weights
         qkv = [x[which.nodes] for x in base.taps]
         step = max(1, _CACHED_VALUES // base.residual.numel()) if out.is_cpu else model.heads
-        row = 0  # of `shifts`, which hold the changed q inputs, then those of k, then of v
+        row = 0  # of `shift`, which holds the changed q inputs, then those of k, then of v
         for x, projection, changed in zip(qkv, weights.qkv, which.changed, strict=True):
             groups = len(projection.weight) // model.head_size  # fewer than the heads for grouped k and v
             for first in range(0, len(changed), step):
                 places = changed[first : first + step]
-                shifted = sum((shift[row : row + len(places)] for shift in shifts), start=base.residual)
+                shifted = base.residual + shift[row : row + len(places)]
                 row += len(places)
                 group = which.nodes[places] // (model.heads // groups)
-                weight = projection.weight.unflatten(0, (groups, -1))[group].to(model.dtype)
-                y = torch.bmm(weights.attention_norm(shifted).to(model.dtype), weight.mT).float()
+                y = self._project(
+                    shifted, projection.weight.unflatten(0, (groups, -1)).index_select(0, group)
+                )
                 x[places] = y if projection.bias is None else y + projection.bias.view(groups, 1, -1)[group]
         change = self._attend(segment, qkv, which.nodes) - base.output[which.nodes]
         weight = (
@@ -82,6 +81,14 @@ class Attention(Sublayer):
         """A run's keys and values, for the tokens that continue it. One copy for each group of heads."""
         _, k, v = (x[:: self.model.heads // self.model.kv_heads] for x in record.taps)
         return self._keys_values(segment, k, v)
+
+    def _project(self, inputs: Tensor, weight: Tensor) -> Tensor:
+        """Each head's own input [heads, N, d], through the norm and its own matrix [heads, h, d]."""
+        norm, dtype = self.weights.attention_norm, self.model.dtype
+        if dtype != torch.float32 or norm.bias is not None:
+            return torch.bmm(norm(inputs).to(dtype), weight.to(dtype).mT).float()
+        # The same, with the norm's two factors applied to tensors that are far smaller than the inputs.
+        return torch.bmm(inputs, (weight * norm.weight).mT).mul_(norm.scale(inputs))
 
     def _per_query_head(self, projected: Tensor) -> Tensor:
         """[N, groups x h] -> [H, N, h]"""

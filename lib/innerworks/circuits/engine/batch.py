@@ -1,7 +1,7 @@
 """A batch of pairs, of which only the tokens from each pair's first difference on are ever run twice."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import accumulate, chain
 
 import torch
@@ -73,11 +73,12 @@ class Batcher:
         lengths = [len(pair.clean) - pair.start for pair in pairs]
         segment = Segment.of(model, starts, lengths, *self._prefixes(pairs))
         bounds = [0, *accumulate(lengths)]
+        last = torch.tensor(bounds[1:], device=model.device) - 1
         return Batch(
             model=model,
-            segment=segment,
+            segment=replace(segment, read=last),
             bounds=bounds,
-            last=torch.tensor(bounds[1:], device=model.device) - 1,
+            last=last,
             clean=embed(model, segment, _packed(model, [p.clean[p.start :] for p in pairs])),
             corrupted=embed(model, segment, _packed(model, [p.corrupted[p.start :] for p in pairs])),
             answers=Answers.of(pairs, model.device),

@@ -1,7 +1,7 @@
 """The two factors of an edge's score, and their product for every edge.
 
 Both factors are summed over the runs in their sublayers' own small spaces. Only at the end, and a few tokens
-at a time, are they expanded to the stream's width, where one float32 product fills a whole layer's scores.
+at a time, are they expanded to the stream's width, where one float32 product fills several layers' scores.
 """
 
 from collections.abc import Sequence
@@ -12,7 +12,7 @@ from torch import Tensor
 
 from innerworks.circuits.engine.batch import Batch
 from innerworks.circuits.engine.forward import Trace, sublayer_at
-from innerworks.circuits.engine.memory import SCORE_CHUNK
+from innerworks.circuits.engine.memory import SCORE_CHUNK, score_groups
 from innerworks.pipeline.kernels import linear
 
 
@@ -54,19 +54,20 @@ class DestinationGradients:
 def _over_tokens(
     changes: SourceChanges, gradients: DestinationGradients, tokens: slice, room: Tensor
 ) -> Tensor:
-    """[edges], summed over n tokens. It works in `room` [sources + a layer's destinations, n, d]."""
+    """[edges], summed over n tokens. It works in `room` [sources + a group's destinations, n, d]."""
     graph = changes.batch.model.graph
-    sources, destinations = room[: len(graph.sources)], room[len(graph.sources) :]
+    sources = room[: len(graph.sources)]
     changes.expand(tokens, sources)
     sums, products = iter(gradients.sums), []
-    for block in graph.blocks:
-        rows = [place.destinations for place in block]
+    for group in score_groups(graph):
+        rows = [place.destinations for place in group]
+        destinations = room[len(sources) : len(sources) + sum(rows)]
         for part in destinations.split(rows):
             next(sums).expand(tokens, part)
-        # Flattening tokens into the width makes the dot product sum over them too. All of a layer's
+        # Flattening tokens into the width makes the dot product sum over them too. All of a group's
         # destinations meet all that any of them reads, and each sublayer then keeps its own corner.
-        dots = linear(sources[: block[-1].reads].flatten(1), destinations.flatten(1)).T
-        products += [part[:, : p.reads].flatten() for p, part in zip(block, dots.split(rows), strict=True)]
+        dots = linear(sources[: group[-1].reads].flatten(1), destinations.flatten(1)).T
+        products += [part[:, : p.reads].flatten() for p, part in zip(group, dots.split(rows), strict=True)]
     return torch.cat([*products, sources.flatten(1) @ gradients.at_logits[tokens].flatten()])
 
 
@@ -76,7 +77,7 @@ def edge_products(
     """[folds, edges]: change . gradient, summed over tokens. Pair b of the batch counts in `fold_of[b]`."""
     batch, graph = changes.batch, changes.batch.model.graph
     scores = batch.clean.new_zeros(folds, graph.edges)
-    rows = len(graph.sources) + sum(place.destinations for place in graph.blocks[0])
+    rows = len(graph.sources) + sum(place.destinations for place in score_groups(graph)[0])
     memory = scores.new_empty(rows * SCORE_CHUNK * graph.width)  # allocated once, for all chunks
     for fold, members in groupby(range(len(fold_of)), key=fold_of.__getitem__):
         pairs = list(members)

@@ -45,7 +45,7 @@ def _shifted(batch: Batch, clean: Trace, destination: Indices, shift: Tensor) ->
     only = torch.zeros(1, dtype=torch.long, device=model.device)
     changed = tuple(only if name == kind else only[:0] for name in place.role.inputs)
     which, change = Rerun(only + int(node) - place.nodes.start, changed), torch.empty_like(shift[None])
-    sublayer_at(model, place).rerun(batch.segment, clean[place], which, [shift[None]], change)
+    sublayer_at(model, place).rerun(batch.segment, clean[place], which, shift[None], change)
     for number, reader in enumerate(graph.sublayers):
         if reader.reads > node:
             return final_residual(model, batch.segment, clean[reader].residual + change[0], number)

@@ -1,10 +1,13 @@
 """How much memory a batch needs, and so how the pairs are split over batches and workers."""
 
 from collections.abc import Sequence
+from itertools import chain
 
 import torch
 
 from innerworks.circuits import messages
+from innerworks.circuits.engine.block import Place
+from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.pairs import AlignedPair
 from innerworks.pipeline import workers
@@ -12,9 +15,17 @@ from innerworks.pipeline.devices import total_memory
 
 SCORE_CHUNK = 48
 """Tokens whose per-head outputs exist at once while scores are formed."""
+_SCORE_ROWS = 150  # destinations; a product with far fewer spends its time on reading the sources
 _USABLE = 0.85  # of a device's memory; the rest is for the runtime and fragmentation
-_FASTEST_TOKENS = {"cpu": 512, "cuda": 8192}  # larger batches are no faster, and lose more work to a crash
+_FASTEST_TOKENS = {"cpu": 800, "cuda": 8192}  # larger batches are no faster, and lose more work to a crash
 _CPU_MINUTE = 2e11  # weights times tokens that one thread attributes in about a minute
+
+
+def score_groups(graph: Graph) -> list[list[Place]]:
+    """The sublayers whose scores are formed in one product: of whole layers, but of an eighth at most."""
+    per_layer = sum(place.destinations for place in graph.blocks[0])
+    layers = max(1, min(_SCORE_ROWS // per_layer, graph.layers // 8))
+    return [list(chain(*graph.blocks[i : i + layers])) for i in range(0, graph.layers, layers)]
 
 
 def weight_bytes(model: Model) -> int:
@@ -64,8 +75,9 @@ def batch_bytes(model: Model, pairs: Sequence[AlignedPair], shared: int, steps: 
         # What a run and its backward pass keep, per layer and token; then what one layer needs on top.
         recorded = 4 * (4 * width + 6 * inner) + 3 * hidden * size
         passes = graph.layers * (tokens * recorded + attention) + 2 * pattern + 3 * tokens * hidden * size
-        # After the last run: a chunk of every source, and twice of one layer's destinations.
-        scoring = 4 * SCORE_CHUNK * (sources + 2 * 3 * model.heads * width) + projections
+        # After the last run: a chunk of every source, of a group's destinations, and of a layer's again.
+        rows = sum(place.destinations for place in score_groups(graph)[0]) + 3 * model.heads
+        scoring = 4 * SCORE_CHUNK * (sources + rows * width) + projections
         peak = sums + max(passes, scoring)
     return cached + per_edge + max(prefixes, peak + vocabulary)
 

@@ -17,19 +17,26 @@ class Mlp(Sublayer):
         """d, the width of the stream."""
         return self.model.graph.width
 
-    def _compute(self, residual: Tensor) -> Tensor:
+    def _compute(self, segment: Segment, residual: Tensor) -> Tensor:
+        """No attention follows the model's last sublayer, so there only the tokens that are read matter."""
+        if segment.read is None or self.place.nodes.stop < self.model.graph.logits.nodes.start:
+            return self._of_tokens(residual)
+        return torch.zeros_like(residual).index_put_((segment.read,), self._of_tokens(residual[segment.read]))
+
+    def _of_tokens(self, residual: Tensor) -> Tensor:
         weights = self.weights
         x = weights.mlp_norm(residual).to(self.model.dtype)
         if weights.gate is None:
             return weights.down(weights.activation(weights.up(x))).float()
-        return weights.down(weights.activation(weights.gate(x)) * weights.up(x)).float()
+        gate, up = weights.activation(weights.gate(x)), weights.up(x)
+        return weights.down(gate * up if up.requires_grad else up.mul_(gate)).float()
 
     def run(self, segment: Segment, residual: Tensor, output: Tensor | None = None) -> Record:
-        """Each token on its own, so `segment` is not needed."""
+        """Each token on its own."""
         tap = residual.view_as(residual)  # an alias, whose gradient leaves out the skip connection
         if torch.is_grad_enabled():
             tap.requires_grad_()
-        return Record(residual, (tap,), self._compute(tap)[None] if output is None else output)
+        return Record(residual, (tap,), self._compute(segment, tap)[None] if output is None else output)
 
     def write(self, output: Tensor) -> Tensor:
         """The output itself."""
@@ -43,12 +50,10 @@ class Mlp(Sublayer):
         """A plain sum."""
         return _InputGradient(stream)
 
-    def rerun(
-        self, segment: Segment, base: Record, which: Rerun, shifts: Sequence[Tensor], out: Tensor
-    ) -> None:
+    def rerun(self, segment: Segment, base: Record, which: Rerun, shift: Tensor, out: Tensor) -> None:
         """It may run on an unchanged input: under mean ablation the base run's output is not its own."""
-        shifted = sum((shift[0] for shift in shifts if len(shift)), start=base.residual)
-        out.copy_(self._compute(shifted) - base.output)
+        shifted = base.residual + shift[0] if len(shift) else base.residual
+        torch.sub(self._compute(segment, shifted), base.output[0], out=out[0])
 
 
 class _InputGradient(GradientSum):

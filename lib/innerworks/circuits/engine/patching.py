@@ -44,7 +44,7 @@ def patch_batch(
     base = trace(model, segment, batch.corrupted) if means is None else mean_trace(batch, means)
     if _BASE in rows:
         yield batch.measure(base.final)
-    sources = max((len(plan.into_logits) for plan in plans), default=0)
+    sources = max((plan.sources for plan in plans), default=0)
     room = batch.clean.new_empty(sources, *batch.clean.shape, dtype=model.dtype)
     for plan in (plans[row - _CIRCUITS] for row in rows if row >= _CIRCUITS):
         yield batch.measure(run_circuit(model, segment, batch.clean, base, plan, room))

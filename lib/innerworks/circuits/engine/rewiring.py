@@ -14,11 +14,11 @@ from torch import Tensor
 
 from innerworks.circuits.engine.block import Place
 from innerworks.circuits.engine.forward import Trace, sublayer_at
+from innerworks.circuits.engine.mixing import Mixer, mixer
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.scores import Circuit
 from innerworks.circuits.engine.segment import Segment
 from innerworks.circuits.engine.sublayer import Rerun
-from innerworks.pipeline.kernels import linear
 
 
 @dataclass(frozen=True)
@@ -27,44 +27,28 @@ class _Step:
 
     place: Place
     which: Rerun
-    from_block: Tensor
-    """[its changed inputs, live sources that it reads in its own block] of 0 and 1."""
+    shift: Mixer
+    """Gives how its changed inputs differ from the base run's."""
 
 
-@dataclass(frozen=True)
-class _BlockPlan:
-    steps: list[_Step]
-    from_earlier: Tensor
-    """[all steps' changed inputs, live sources before the block]. One matrix, to read those sources once."""
+def _plan_step(model: Model, place: Place, kept: NDArray, live: NDArray) -> _Step:
+    def indices(flags: NDArray) -> Tensor:
+        return torch.from_numpy(np.flatnonzero(flags)).to(model.device)
 
-
-def _indices(model: Model, flags: NDArray) -> Tensor:
-    return torch.from_numpy(np.flatnonzero(flags)).to(model.device)
-
-
-def _matrix(model: Model, flags: NDArray) -> Tensor:
-    return torch.from_numpy(np.ascontiguousarray(flags)).to(model.device, model.dtype)
-
-
-def _plan_block(model: Model, places: list[Place], kept: NDArray, live: NDArray) -> _BlockPlan:
-    earlier = int(live[: places[0].reads].sum())
-    steps, from_earlier = [], []
-    for place in places:
-        nodes, kinds = live[place.nodes], len(place.role.inputs)
-        rows = place.into(kept)[np.tile(nodes, kinds)][:, live[: place.reads]]  # live inputs x live sources
-        changed = rows.any(axis=1)
-        which = Rerun(_indices(model, nodes), tuple(_indices(model, x) for x in np.split(changed, kinds)))
-        steps.append(_Step(place, which, _matrix(model, rows[changed, earlier:])))
-        from_earlier.append(rows[changed, :earlier])
-    return _BlockPlan(steps, _matrix(model, np.vstack(from_earlier)))
+    nodes, kinds = live[place.nodes], len(place.role.inputs)
+    rows = place.into(kept)[np.tile(nodes, kinds)][:, live[: place.reads]]  # live inputs x live sources
+    changed = rows.any(axis=1)
+    which = Rerun(indices(nodes), tuple(map(indices, np.split(changed, kinds))))
+    return _Step(place, which, mixer(rows[changed], model.device, model.dtype))
 
 
 @dataclass(frozen=True)
 class Plan:
-    """A circuit as small dense matrices over its live sources. The input is always the first of those."""
+    """A circuit over its live sources, which are numbered in order. The input is always the first."""
 
-    blocks: list[_BlockPlan]
-    into_logits: Tensor
+    steps: list[_Step]
+    into_logits: Mixer
+    sources: int
 
     @classmethod
     def of(cls, model: Model, circuit: Circuit, *, base_is_a_run: bool) -> "Plan":
@@ -74,9 +58,9 @@ class Plan:
         if base_is_a_run:
             live &= fed
         live[0] = True
-        running = ([place for place in block if live[place.nodes].any()] for block in graph.blocks)
-        blocks = [_plan_block(model, places, circuit.mask, live) for places in running if places]
-        return cls(blocks, _matrix(model, graph.logits.into(circuit.mask)[0, live[:-1]]))
+        steps = [_plan_step(model, p, circuit.mask, live) for p in graph.sublayers if live[p.nodes].any()]
+        into_logits = graph.logits.into(circuit.mask)[:, live[:-1]]
+        return cls(steps, mixer(into_logits, model.device, model.dtype), into_logits.shape[1])
 
 
 @torch.no_grad()
@@ -86,16 +70,8 @@ def run_circuit(
     """The input of the logits [N, d]. `room` [at least the live sources, N, d] receives their changes."""
     room[0] = embeddings - base.embeddings
     count = 1
-    for block in plan.blocks:
-        earlier = count
-        # [inputs, sources] x [sources, N, d] -> [inputs, N, d]
-        mixed = linear(block.from_earlier, room[:earlier].flatten(1).T).unflatten(1, room.shape[1:])
-        parts = mixed.split([len(step.from_block) for step in block.steps])
-        for step, shift in zip(block.steps, parts, strict=True):
-            shifts, nearby = [shift], room[earlier : earlier + step.from_block.shape[1]]
-            if len(nearby):
-                shifts.append(torch.tensordot(step.from_block, nearby, dims=1))
-            changes = room[count : count + len(step.which.nodes)]
-            sublayer_at(model, step.place).rerun(segment, base[step.place], step.which, shifts, changes)
-            count += len(changes)
-    return base.final + torch.tensordot(plan.into_logits, room[:count], dims=1)
+    for step in plan.steps:
+        changes = room[count : count + len(step.which.nodes)]
+        sublayer_at(model, step.place).rerun(segment, base[step.place], step.which, step.shift(room), changes)
+        count += len(changes)
+    return base.final + plan.into_logits(room)[0]

@@ -31,6 +31,8 @@ class Segment:
     rotation: tuple[Tensor, Tensor] | None
     common: Sequence[KeysValues] | None
     own: Sequence[KeysValues] | None
+    read: Tensor | None = None
+    """The only tokens at which the stream after the last layer has to be right; None for all."""
 
     @classmethod
     def of(

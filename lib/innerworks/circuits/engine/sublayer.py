@@ -76,10 +76,8 @@ class Sublayer(ABC):
         """An empty sum, for runs on as many tokens as `stream` [N, d] has."""
 
     @abstractmethod
-    def rerun(
-        self, segment: Segment, base: Record, which: Rerun, shifts: Sequence[Tensor], out: Tensor
-    ) -> None:
+    def rerun(self, segment: Segment, base: Record, which: Rerun, shift: Tensor, out: Tensor) -> None:
         """Fill `out` [nodes that run, N, d] with how their outputs change when their inputs are shifted.
 
-        Each of `shifts` is [changed inputs, N, d], and all are added to what the base run read.
+        `shift` [changed inputs, N, d] is added to what the base run read.
         """
