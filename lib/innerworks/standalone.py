@@ -145,7 +145,8 @@ def run_circuits(
     if reply and not chat:
         raise InputError("`reply` (--reply) starts a chat model's reply, so it needs `chat` (--chat).")
     _warn_of_idle_groups(groups)
-    options = {"skip_unusable": skip_unusable, "chat": chat, "reply": reply}
+    given = {"skip_unusable": skip_unusable, "chat": chat, "reply": reply}
+    options = {key: value for key, value in given.items() if value}
     params = _params(tasks, groups, options, steps=steps, share=share, first_token=first_token)
     study = Study.in_folder(params, out)
     for name, rows in tasks.items():

@@ -91,7 +91,7 @@ def test_own_groups_get_their_test_and_no_published_row(report, tmp_path):
 
 
 @pytest.mark.filterwarnings("error")
-def test_circuits_without_edges_have_no_overlap():
+def test_circuits_without_edges_have_no_overlap(report):
     found = findings("xxy", share=0.001)
     tables = found.tables()
     assert tables["iou"][["iou", "low", "high", "chance"]].isna().all().all()
@@ -99,6 +99,7 @@ def test_circuits_without_edges_have_no_overlap():
     assert np.isnan(list(found.headline()["iou"].values())).all()
     sizes = tables["iou_by_size"]
     assert sizes.within.isna().tolist() == (sizes.share * GRAPH.edges < 1).tolist()
+    assert report(found)[1] == {"main_numbers", "competence"}
 
 
 def test_published_rows_need_the_papers_tasks_and_groups():

@@ -11,7 +11,9 @@ from transformers import AutoTokenizer
 
 from innerworks.circuits.engine.pairs import Pair, align
 from innerworks.circuits.pairfiles import limits, read_pairs, usable_pairs
+from innerworks.circuits.pairfiles.own_task import fit_to_model
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.params.circuits import OwnTask
 
 HEAD = "clean,corrupted,correct,incorrect\n"
 GOOD = "the keys,the key,are,is"
@@ -83,6 +85,11 @@ def test_pairs_that_the_tokenizer_cannot_align_are_added_to_the_count(file, word
 def test_ids_of_another_tokenizer_are_not_skipped(words, token):
     with pytest.raises(InputError, match="pair 2"):
         usable_pairs([Pair(*GOOD.split(",")), Pair("the keys", "the key", token, 4)], words)
+
+
+def test_repeated_pairs_are_kept_with_a_warning(words):
+    with pytest.warns(UserWarning, match="Only 1 of the 3 pairs are distinct"):
+        assert len(fit_to_model([Pair(*GOOD.split(","))] * 3, OwnTask(file="f", group="g"), words)) == 3
 
 
 def test_the_limit_on_rows_leaves_out_the_header(file, monkeypatch):

@@ -1,5 +1,6 @@
 """Fonts for what Matplotlib's own cannot draw, such as a task with a Japanese name."""
 
+import logging
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,7 +14,7 @@ from matplotlib.text import Text
 
 @cache
 def _characters(file: str) -> frozenset[str]:
-    """None for a font that cannot be read, or cannot be scaled."""
+    """Empty for a font that cannot be read, or cannot be scaled."""
     try:
         font = FT2Font(file)
     except (OSError, RuntimeError):
@@ -43,6 +44,11 @@ def _say_that_none_is_installed() -> None:
     )
 
 
+def _not_about_weight(record: logging.LogRecord) -> bool:
+    """Many such fonts have no bold, and their one weight will do."""
+    return "font weight" not in record.getMessage()
+
+
 @contextmanager
 def fonts_for(fig: Figure) -> Iterator[None]:
     """While `fig` is drawn, its texts fall back on installed fonts that have their characters."""
@@ -59,6 +65,11 @@ def fonts_for(fig: Figure) -> Iterator[None]:
         lacking -= _characters(best)
     for text in texts if families else ():
         text.set_fontfamily([*text.get_fontfamily(), *families])
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
-        yield
+    logger = logging.getLogger(font_manager.__name__)
+    logger.addFilter(_not_about_weight)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            yield
+    finally:
+        logger.removeFilter(_not_about_weight)

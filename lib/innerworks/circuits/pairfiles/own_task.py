@@ -1,13 +1,16 @@
 """From a user's pairs to a task of the study: the same steps in the pipeline and on the command line."""
 
+import warnings
 from collections.abc import Sequence
 from typing import Any
 
 from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, Pair, align
 from innerworks.circuits.pairfiles.skipping import HOW_TO_SKIP, KeptPairs, usable_pairs
 from innerworks.circuits.tasks.chat import in_chat
-from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.errors import InputError, InputWarning
 from innerworks.pipeline.params.circuits import OwnTask
+
+_MOSTLY_DISTINCT = 0.9  # pairs drawn at random from a template may repeat now and then
 
 
 def fit_to_model(
@@ -23,4 +26,11 @@ def fit_to_model(
         align(fitted, tokenizer, max_tokens)
     except InputError as error:
         raise InputError(f"{error}\n{HOW_TO_SKIP}") from error
+    if (distinct := len(set(fitted))) < _MOSTLY_DISTINCT * len(fitted):
+        warnings.warn(
+            f"Only {distinct:,} of the {len(fitted):,} pairs are distinct. Repeats count as new evidence, so "
+            "the intervals will be too narrow. Remove them.",
+            InputWarning,
+            stacklevel=2,
+        )
     return fitted

@@ -55,19 +55,19 @@ class _Report:
         self.items.append(Item("table", title, caption, path.as_posix(), self._sources(), self.section))
 
 
-def _results(report: _Report) -> None:
+def _tasks(report: _Report) -> None:
     results = report.results
     note = summaries.negligible_note(results)
-    report.summary(
-        "main_numbers",
-        "Each task and its circuit",
+    caption = (
         "Faithfulness is the share of the gap between clean and corrupted prompts that the task's own "
         "circuit restores on held-out pairs. Split-half IoU is the overlap of the circuits that two halves "
         "of its pairs give."
-        + f" The probability is the mean of the correct answers on clean prompts. {note}".rstrip()
-        * ("examples" in results),
-        summaries.main_numbers,
     )
+    if "examples" in results:
+        caption += f" The probability is the mean of the correct answers on clean prompts. {note}".rstrip()
+    if not results.has_edges:
+        caption += " At this circuits.share a circuit has no edges, so none is drawn or compared. Raise it."
+    report.summary("main_numbers", "Each task and its circuit", caption, summaries.main_numbers)
     if "examples" in results:
         report.summary(
             "examples",
@@ -83,6 +83,10 @@ def _results(report: _Report) -> None:
         "means little, and its faithfulness may divide by almost zero.",
         overlap.competence,
     )
+
+
+def _overlap(report: _Report) -> None:
+    results = report.results
     report.heat_map("iou", "Structural overlap", "Intersection over union of the circuits' edges.")
     report.heat_map(
         "faithfulness", "Cross-task faithfulness", "Each row's circuit on each column's held-out pairs."
@@ -153,11 +157,7 @@ def _controls(report: _Report) -> None:
     report.table("sources", "Pairs", "Where each task's pairs came from, and any rows that were dropped.")
 
 
-def build(root: str | Path = ".") -> None:
-    """Read metrics/circuits under `root`, and write plots/circuits."""
-    report = _Report(Path(root))
-    _results(report)
-    _controls(report)
+def _circuits(report: _Report) -> None:
     report.section = "Circuits"
     if len(report.results.tasks) > 1:
         report.figure(
@@ -170,4 +170,14 @@ def build(root: str | Path = ".") -> None:
             "Left: all its edges. Right: the strongest, running upwards; q, k and v name a head's input.",
             partial(anatomy.circuit, task=task),
         )
+
+
+def build(root: str | Path = ".") -> None:
+    """Read metrics/circuits under `root`, and write plots/circuits."""
+    report = _Report(Path(root))
+    _tasks(report)
+    if report.results.has_edges:
+        _overlap(report)
+        _controls(report)
+        _circuits(report)
     write_contents(report.root / PLOTS, report.items)

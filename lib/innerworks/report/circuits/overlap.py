@@ -107,5 +107,6 @@ def tests(results: Results) -> Figure:
         ax.set(xlabel=f"Mean {title}".replace("Faith", "faith"), ylim=(len(part) - 0.5, -0.5))
         ax.grid(axis="y", color="0.92")
     axes[0].legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
-    results.sign(fig, "Overlap within and between groups, over all tasks and over solved ones")
+    which = ", over all tasks and over solved ones" * bool((table.tasks == "solved").any())
+    results.sign(fig, f"Overlap within and between groups{which}")
     return fig

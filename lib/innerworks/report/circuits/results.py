@@ -59,6 +59,11 @@ class Results:
         first, second = read_table(self.path("tests"), text=_TEXT).iloc[0][["first", "second"]]
         return (first, second) if {first, second} <= set(self.competence.group) else None
 
+    @cached_property
+    def has_edges(self) -> bool:
+        """False if the share was so small that the circuits are empty."""
+        return bool(read_table(self.path("baselines")).circuit_edges.any())
+
     @property
     def has_test(self) -> bool:
         """Whether the groups can be compared: overlap within the first takes two tasks."""

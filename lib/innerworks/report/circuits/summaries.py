@@ -55,6 +55,7 @@ def main_numbers(results: Results) -> pd.DataFrame:
     table = results["competence"].merge(results["baselines"], on="task")
     numbers = {
         "task": table.task,
+        "pairs": table.pairs,
         "solved": table.solved.map({True: "yes", False: "no"}),
         "accuracy": table.accuracy.map(_number),
         "edges": table.circuit_edges,
@@ -99,9 +100,15 @@ def as_text(results: Results) -> str:
     if note := negligible_note(results):
         parts.append(note)
     if not results.competence.solved.all():
-        parts.append("The circuit of a task that the model does not solve means little.")
+        parts.append(
+            "The circuit of an unsolved task means little. To count as solved, a task needs enough held-out "
+            "pairs to put its accuracy clearly above one half, and a gap between clean and corrupted prompts."
+        )
     if len(results.tasks) > 1:
-        shown = {"iou": "IoU of the circuits", "faithfulness": "Faithfulness of each row's circuit"}
+        shown = {
+            "iou": "IoU of the circuits",
+            "faithfulness": "Faithfulness of each row's circuit on each column's task",
+        }
         for name, title in shown.items():
             values = results[name][name].to_numpy(float).reshape(len(results.tasks), -1)
             matrix = pd.DataFrame(values, results.tasks, results.tasks).map(_number)
