@@ -1,0 +1,304 @@
+"""A result carries its own record: whatever `compare` or `export` says of a run is true, or is a refusal."""
+
+import os
+import shutil
+from contextlib import chdir, suppress
+from pathlib import Path
+from random import Random
+
+import pytest
+from dvc.dependency.base import DependencyDoesNotExistError
+from dvc.exceptions import CheckoutError, ReproductionError
+from dvc.repo import Repo
+
+from innerworks.circuits.engine.pinning import _folder_hash
+from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.files import content_hash, read_table, value_hash
+from innerworks.pipeline.params import read_yaml
+from innerworks.pipeline.record import flatten
+from innerworks.project.export import export_run
+from innerworks.project.redraw import redraw
+from innerworks.project.runs import load_runs
+from tests.project import tiny
+from tests.project.tiny import (
+    commit,
+    dvc,
+    git,
+    repro,
+    set_params,
+    write_own_pairs,
+    write_weights,
+    write_word_problems,
+)
+
+pytestmark = [pytest.mark.slow, pytest.mark.filterwarnings("ignore:_NoneStep:DeprecationWarning")]
+OWN = {"file": "own.csv", "group": "calculation"}
+
+
+@pytest.fixture(scope="module")
+def finished(tmp_path_factory):
+    with tiny.yaml_as_json():
+        tiny.create(folder := tmp_path_factory.mktemp("tiny"))
+        yield folder
+
+
+@pytest.fixture
+def project(finished, tmp_path, monkeypatch):
+    monkeypatch.chdir(shutil.copytree(finished, tmp_path / "copy", symlinks=True) / "project")
+    return Path.cwd()
+
+
+def refusal(*targets, **options):
+    with pytest.raises(ReproductionError) as caught:
+        repro(*targets, **options)
+    assert isinstance(caught.value.__cause__, InputError)
+    return str(caught.value.__cause__)
+
+
+def test_a_half_run_and_a_commit_without_a_run_keep_the_model_and_params_that_ran(project, caplog):
+    shutil.copytree("../model", "../other")
+    set_params({"model": "../other", "circuits.share": 0.1})
+    repro("resolve_model")
+    commit()
+    for run in load_runs(["HEAD~1", "HEAD", "workspace"]):
+        assert (run.params["model"], run.model["model.id"]) == ("../model", "../model")
+        assert run.params["circuits.share"] == 0.3
+    assert "HEAD: params.yaml was changed after the run (model, circuits.share)" in caplog.text
+    assert "evaluate_circuits: circuits.share modified" in refusal("circuits_statistics", single_item=True)
+
+
+def test_the_record_names_each_steps_number_type_and_nothing_of_this_machines_folders(project):
+    (run,) = load_runs(["workspace"])
+    assert run.records["circuits"].environment["dtype"] == "float32"
+    assert run.records["circuits"].inputs["word_problem"] == f"sha256 {content_hash('../gsm.jsonl')}"
+    for study, record in run.records.items():
+        assert {"threads", "capability"} <= record.environment.keys()
+        assert "lib/innerworks/pipeline/kernels.py" in record.code
+        assert str(project.parent) not in Path(f"metrics/{study}/record.json").read_text()
+
+
+def test_a_record_fits_no_other_tables_and_dvc_commit_does_not_change_it(project):
+    set_params({"compgen.train.epochs": 9.0})
+    dvc("commit", force=True)
+    with pytest.raises(InputError, match="compgen: compgen.train.epochs modified"):
+        export_run(project, "kept")
+    shutil.copy("metrics/circuits/iou.csv", "metrics/circuits/iou_eap.csv")
+    with pytest.raises(InputError, match="iou_eap.csv is no part of this run"):
+        redraw(project)
+    shutil.copy(tiny.RELEASED / "metrics/circuits/iou.csv", "metrics/circuits")
+    with pytest.raises(InputError, match="metrics/circuits/iou.csv is not the file that the run wrote"):
+        load_runs(["workspace"])
+    assert "circuits_report: metrics/circuits modified" in refusal("report", single_item=True)
+
+
+def test_an_experiment_on_one_study_has_its_own_params_and_leaves_local_files_alone(project):
+    before = content_hash("../gsm.jsonl")
+    changes = ["circuits.share=0.1", "circuits.pairs.word_problems=generated"]
+    repro("circuits_report", experiment=True, name="wide", params=changes)
+    shares = [run.params["circuits.share"] for run in load_runs(["HEAD", "wide", "workspace"])]
+    assert shares == [0.3, 0.1, 0.1]
+    git("reset", "--hard")
+    dvc("experiments.apply", "wide")
+    assert content_hash("../gsm.jsonl") == before
+    (ref,) = [line for line in git("for-each-ref", "--format=%(refname)").split() if line.endswith("/wide")]
+    assert "safetensors" not in git("ls-tree", "-r", ref)
+
+
+def test_replaced_weights_and_word_problems_are_stale_and_defeat_the_run_cache(project):
+    assert dvc("status") == {}
+    write_weights(1)
+    with pytest.raises(InputError, match="resolve_model: models/local_weights modified"):
+        export_run(project, "kept")
+    assert repro("make_pairs") == ["resolve_model", "make_pairs"]
+    set_params({"circuits.seed": 1})
+    repro("make_pairs")
+    write_word_problems(1)
+    set_params({"circuits.seed": 0})
+    repro("make_pairs")
+    assert content_hash("../gsm.jsonl") in Path("data/circuits/pairs/built_in/word_problem.json").read_text()
+    assert repro("make_pairs") == []
+
+    Path("../model").rename("../moved")
+    with pytest.raises(InputError, match="resolve_model: models/local_weights deleted"):
+        export_run(project, "kept")
+    set_params({"model": "../moved"})
+    assert repro("resolve_model") == ["resolve_model"]
+
+
+def test_a_clone_has_nothing_to_do_after_a_task_and_a_seed_were_removed(project):
+    own = read_yaml("params.yaml")["circuits"]["own_tasks"]
+    set_params({"compgen.seeds": [1]})
+    repro("compgen_evaluate")
+    set_params({"compgen.seeds": [0], "circuits.own_tasks": {}})
+    repro()
+    commit()
+    assert Path("data/unused/models/compgen/base/mt-1").is_dir()
+    git("clone", ".", "../clone")
+    with chdir("../clone"):
+        shutil.copytree(project / ".dvc/cache", ".dvc/cache")
+        dvc("checkout")
+        assert dvc("status") == {}
+    set_params({"circuits.own_tasks": own})
+    assert repro("evaluate_circuits") == ["resolve_model"]
+
+
+def test_own_tasks_that_change_places_keep_their_numbers(project):
+    def matrix():
+        return read_table("metrics/circuits/faithfulness.csv").set_index(["circuit", "task"]).faithfulness
+
+    write_own_pairs(1)
+    Path("own.csv").rename("second.csv")
+    write_own_pairs(0)
+    tasks = {"own": OWN, "second": OWN | {"file": "second.csv"}}
+    set_params({"circuits.own_tasks": tasks})
+    repro("circuits_statistics")
+    before = matrix()
+    set_params({"circuits.own_tasks": dict(reversed(tasks.items())), "circuits.statistics.bootstrap": 6})
+    assert repro("circuits_statistics", single_item=True) == ["circuits_statistics"]
+    assert matrix().to_dict() == before.to_dict()
+
+
+CHOICES = {
+    "circuits.share": [0.3, 0.1],
+    "circuits.steps": [2, 1],
+    "circuits.statistics.normalise": ["row", "none"],
+    "circuits.own_tasks": [{"own": OWN}, {}],
+    "compgen.seeds": [[0], [1]],
+    "compgen.masks.initial_theta": [3.0, 0.0],
+}
+FILES = (write_weights, write_word_problems, write_own_pairs)
+
+
+class Referee:
+    """Makes a study's tables anew, without DVC, from nothing but what is claimed about a run."""
+
+    def __init__(self, project):
+        self.known = {}
+        self.folder = project.parent / "referee/project"
+        shutil.copytree(project / "stages", self.folder / "stages")
+        self.versions = {}
+        with chdir(self.folder):
+            for version in (0, 1):
+                for write in FILES:
+                    write(version)
+                hashes = (_folder_hash(Path("../model")), *map(content_hash, ("../gsm.jsonl", "own.csv")))
+                self.versions |= {h: (write, version) for h, write in zip(hashes, FILES, strict=True)}
+        self.first = project.parent / "referee/params.yaml"
+        shutil.copy(project / "params.yaml", self.first)
+
+    def tables(self, study, record):
+        claim = value_hash([record.params, record.model, record.inputs])
+        if claim not in self.known:
+            with chdir(self.folder):
+                self.known[claim] = self._run(study, record)
+        return self.known[claim]
+
+    def _run(self, study, record):
+        for folder in ("data", "models", "metrics"):
+            shutil.rmtree(folder, ignore_errors=True)
+        shutil.copy(self.first, "params.yaml")
+        own = {"own": OWN} if "circuits.own_tasks.own.file" in record.params else {}
+        set_params({"circuits.own_tasks": own} | dict(record.params))
+        if study == "circuits":
+            for stated in (record.model["revision"], *record.inputs.values()):
+                write, version = self.versions[stated[-64:]]
+                write(version)
+            tasks = [f"attribute {task}" for task in (*record.params["circuits.tasks"], *own)]
+            stages = ["resolve_model", "make_pairs", *["read_pairs own"] * len(own), *tasks]
+            stages += ["evaluate_circuits", "circuits_statistics"]
+        else:
+            (seed,) = record.params["compgen.seeds"]
+            cell = [f"compgen_{step} mt {seed}" for step in ("train", "mask", "evaluate")]
+            stages = ["compgen_corpus", *cell, "compgen_tables"]
+        for stage in stages:
+            tiny.run_script(f"python -m stages.{stage}")
+        return load_runs(["."])[0].records[study].results
+
+    def check(self, name):
+        """Whether `compare` says anything of the run. What it says must be true."""
+        try:
+            (run,) = load_runs([name])
+        except InputError:
+            return False
+        for study, record in run.records.items():
+            assert record.results == self.tables(study, record)
+        return True
+
+
+def attempt(*targets, **options):
+    """A run may be stopped or refused, or lack an input. It may not fail in another way."""
+    try:
+        repro(*targets, **options)
+    except ReproductionError as error:
+        assert isinstance(error.__cause__, tiny.Stopped | InputError | DependencyDoesNotExistError)
+
+
+def edit(rng):
+    key = rng.choice(list(CHOICES))
+    now = flatten(read_yaml("params.yaml"))
+    set_params({key: CHOICES[key][all(now.get(k) == v for k, v in flatten({key: CHOICES[key][0]}).items())]})
+
+
+def replace_a_file(rng):
+    rng.choice(FILES)(rng.randrange(2))
+
+
+def run_one_stage(rng):
+    with Repo(".") as repo:
+        names = [stage.name for stage in repo.index.stages if "control" not in stage.name]
+    attempt(rng.choice([rng.choice(names), "circuits_statistics", "compgen_tables"]), single_item=True)
+
+
+def run_a_study(rng):
+    attempt(rng.choice(["circuits_report", "compgen_report"]))
+
+
+def run_all(rng):
+    repro()
+    assert dvc("status") == {}
+
+
+def stop_half_way(rng):
+    attempt(stop_after=rng.randrange(1, 5))
+
+
+def commit_all(rng):
+    commit()
+
+
+def check_out(rng):
+    git("checkout", "--force", rng.choice(git("rev-list", "--all", "--min-parents=1").split()))
+    if rng.random() < 0.5:
+        with suppress(CheckoutError):  # a commit of half a run lists outputs that were never written
+            dvc("checkout", force=True)
+
+
+CHANGES = (*[edit] * 4, replace_a_file, replace_a_file, commit_all, commit_all, check_out)
+RUNS = (*[run_one_stage] * 4, *[run_a_study] * 3, stop_half_way, stop_half_way)
+
+
+@pytest.mark.parametrize("seed", range(int(os.environ.get("INNERWORKS_SEQUENCES", "1"))))
+def test_whatever_a_user_does_compare_and_export_tell_the_truth_or_refuse(project, seed):
+    """Set INNERWORKS_SEQUENCES to try more sequences than one."""
+    rng, referee = Random(seed), Referee(project)
+    changes, runs = (rng.sample(kinds, len(kinds)) for kinds in (CHANGES, RUNS))
+    actions = [action for turn in zip(changes, runs, strict=True) for action in turn]
+    for action in (*actions, run_all):
+        print(action.__name__)
+        action(rng)
+        answered = [referee.check(name) for name in ("workspace", "HEAD")]
+        try:
+            kept = export_run(project, "kept", study=rng.choice(["circuits", "compgen"]), force=True)
+        except InputError:
+            assert action is not run_all
+            continue
+        assert referee.check(str(kept))
+        # An export also claims that the run is that of the params and files as they are now.
+        (run,) = load_runs([str(kept)])
+        assert run.params.items() <= flatten(read_yaml("params.yaml")).items()
+        now = (_folder_hash(Path("../model")), *map(content_hash, ("../gsm.jsonl", "own.csv")))
+        for record in run.records.values():
+            stated = [*record.inputs.values(), *[record.model.get("revision")] * bool(record.model)]
+            assert {claim[-64:] for claim in stated} <= set(now)
+        shutil.rmtree(kept)
+    assert answered[0]
