@@ -75,21 +75,21 @@ compgen:
       scrub: 1500           # erasers are fitted on these
       scrub_test: 500       # and probed on these
   architecture:
-    layers: 3  # in the encoder, and as many in the decoder
+    layers: 2  # in the encoder, and as many in the decoder
     heads: 4
     width: 96
     feed_forward: 192
     embedding_std: 0.5
   train:
-    epochs: 2.5
+    epochs: 1.5
     batch_size: 48
     learning_rate: 0.002
-    warmup_epochs: 0.2
+    warmup_epochs: 0.15
     decay_share: 0.6  # the rate falls to 0 over this last share of the steps
     beta2: 0.98
     weight_decay: 0.1
     clip: 1.0         # of the gradient's norm; null for none
-    dropout: 0.1
+    dropout: 0.0
     precision: auto   # float32, bfloat16, or auto: bfloat16 where the hardware has it
   dynamics: [0.2, 0.5]  # earlier checkpoints to mask and scrub, as shares of training
   masks:

@@ -78,21 +78,21 @@ default:
         scrub: 1500
         scrub_test: 500
     architecture:
-      layers: 3
+      layers: 2
       heads: 4
       width: 96
       feed_forward: 192
       embedding_std: 0.5
     train:
-      epochs: 2.5
+      epochs: 1.5
       batch_size: 48
       learning_rate: 0.002
-      warmup_epochs: 0.2
+      warmup_epochs: 0.15
       decay_share: 0.6
       beta2: 0.98
       weight_decay: 0.1
       clip: 1.0
-      dropout: 0.1
+      dropout: 0.0
       precision: auto
     dynamics: [0.2, 0.5]
     masks:
