@@ -1,5 +1,7 @@
 """Memory, resuming, and the GPU path."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -12,7 +14,9 @@ from innerworks.circuits.engine.batch import Batcher
 from innerworks.circuits.engine.exact import edge_effects
 from innerworks.circuits.engine.rewiring import Plan
 from innerworks.circuits.engine.scorers import eap_ig
+from innerworks.circuits.model_checks import require_room_for_study
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.params import load_params
 from innerworks.pipeline.resume import Checkpoint
 
 
@@ -45,13 +49,38 @@ def test_8b_models_are_planned_for_a_40_gb_card_with_long_prompts(config, monkey
         assert sorted(sum(batches, [])) == list(range(20)) and 1 < len(batches) < 20
 
 
-@pytest.mark.parametrize("steps", [5, None])
+@pytest.mark.parametrize("config", [LLAMA_8B, QWEN3_8B], ids=["llama", "qwen3"])
+def test_8b_models_get_through_every_step_on_a_24_gb_card(config, monkeypatch):
+    """Such cards offer 22 GiB or more. The longest word problems have some 160 tokens."""
+    model, params = shaped(config, "meta"), load_params(Path(__file__).parents[2] / "params.yaml").circuits
+    params = params.model_copy(update={"controls": params.controls.model_copy(update={"exact_edges": 96})})
+    needs = []
+    monkeypatch.setattr(memory, "require_room", lambda name, needed, *_: needs.append(needed))
+    require_room_for_study(model, params, long_pairs(1, 160))
+    assert len(needs) == 3 and max(needs) < 0.85 * 22 * 2**30
+
+
+def test_a_control_that_lacks_memory_is_refused_before_any_work(random_hf, words, monkeypatch):
+    model = circuits.load_model(random_hf("llama", vocab_size=200_000).to(torch.bfloat16), words)
+    params = load_params(Path(__file__).parents[2] / "params.yaml").circuits
+    monkeypatch.setattr(memory, "total_memory", lambda device: 50 * 2**20)
+    sets = [circuits.Pair("Maria said", "John said", ["she", "we"], "he")]
+    require_room_for_study(model, params, sets)
+    params = params.model_copy(update={"controls": params.controls.model_copy(update={"exact_edges": 96})})
+    with pytest.raises(InputError, match="needs a device with"):
+        require_room_for_study(model, params, sets)
+
+
+@pytest.mark.parametrize("steps", [5, None, "exact"])
 @pytest.mark.parametrize(("count", "length", "start"), [(16, 24, 4), (2, 250, 1), (8, 200, 190)])
 def test_the_estimate_bounds_the_measured_peak(steps, count, length, start):
     sizes = {"hidden_size": 128, "intermediate_size": 448, "num_attention_heads": 4, "num_key_value_heads": 2}
     model = shaped(LLAMA_8B | sizes | {"num_hidden_layers": 4, "vocab_size": 1000}, "cpu", torch.float32)
     pairs = long_pairs(count, length, start)
-    if steps:
+    if steps == "exact":
+        edges = np.arange(0, model.graph.edges, 100)
+        peak = peak_bytes(lambda: edge_effects(model, pairs, edges))
+    elif steps:
         peak = peak_bytes(lambda: circuits.attribute(model, pairs, steps, batch_size=count))
     else:
         peak = peak_bytes(

@@ -5,7 +5,7 @@ These checks change no number, so only the stage `resolve_model` depends on them
 
 import json
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cache
@@ -17,13 +17,15 @@ import torch
 from innerworks.circuits.engine.batch import Batcher
 from innerworks.circuits.engine.families import FAMILIES
 from innerworks.circuits.engine.forward import final_residual
-from innerworks.circuits.engine.memory import batch_bytes, require_room, weight_bytes
+from innerworks.circuits.engine.memory import Work, batch_bytes, plan_batches, require_room, weight_bytes
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.pairs import AlignedPair
+from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.params.circuits import CircuitsParams
 
 # Of the logits' norm. In half precision it is Hugging Face's rounding of the residual stream that dominates.
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15, torch.float16: 0.05}
+_LONG_PAIR = AlignedPair((0,) * 100, (1,) * 100, (0,), (1,))
 _PROBE = "The keys to the old cabinet in the hall are on the table, and the answer to two plus three is five."
 _MERGE = "To use an adapter, merge it into its base model first, as with PEFT's `merge_and_unload()`."
 
@@ -128,10 +130,19 @@ def require_supported(name: str, config: Any) -> None:
 
 def require_fit(shapes: Model, device: torch.device) -> None:
     """Refuse a model, known so far by its shapes alone, that leaves the device no room for one pair."""
-    pair = AlignedPair((0,) * 100, (1,) * 100, (0,), (1,))
-    needed = weight_bytes(shapes) + max(batch_bytes(shapes, [pair], 0, steps) for steps in (5, None))
+    needed = weight_bytes(shapes) + max(batch_bytes(shapes, [_LONG_PAIR], 0, work) for work in (5, None))
     dtype = str(shapes.dtype).removeprefix("torch.")
     require_room(shapes.name, needed, device, f"its {dtype} weights and one pair of 100 tokens")
+
+
+def require_room_for_study(model: Model, params: CircuitsParams, pairs: Sequence[Pair] = ()) -> None:
+    """Refuse at once if any step that is switched on lacks room for a pair: of these, or of 100 tokens."""
+    batcher = Batcher(model, pairs or [_LONG_PAIR])
+    steps: list[tuple[Model, Work]] = [(model, params.steps), (model, None)]
+    if params.controls.exact_edges:
+        steps.append((replace(model, dtype=torch.float32), "exact"))
+    for runner, work in steps:
+        plan_batches(runner, batcher.pairs, batcher.shared, work, batch_size=1)
 
 
 def require_all_weights(name: str, missing: Collection[str]) -> None:

@@ -2,7 +2,6 @@
 
 import gc
 import logging
-import os
 import shutil
 import sys
 from collections.abc import Callable, Iterator
@@ -40,25 +39,23 @@ class Run:
 
     @cached_property
     def device(self) -> "torch.device":
-        """The device of `run.device`, with the threads set and, on CUDA, deterministic kernels asked for."""
+        """The device of `run.device`, with the threads set, and only kernels that repeat their results."""
         import torch
 
-        from innerworks.pipeline.devices import choose_device
+        from innerworks.pipeline.devices import choose_device, make_deterministic
 
         if self.params.run.threads is not None:
             torch.set_num_threads(self.params.run.threads)
         device = choose_device(self.params.run.device)
-        if device.type == "cuda":
-            # cuBLAS repeats its sums only with a fixed workspace.
-            os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")
-            torch.use_deterministic_algorithms(True, warn_only=True)
+        make_deterministic(device)
         return device
 
-    def announce(self, dtype: "torch.dtype | str") -> None:
+    def announce(self, dtype: "torch.dtype") -> None:
         """Say, in the stage's one line, where it works and in which number type."""
         import torch
 
         from innerworks.pipeline import workers
+        from innerworks.pipeline.devices import warn_if_emulated
 
         where = (
             f"{self.device} ({torch.cuda.get_device_name(self.device)})"
@@ -72,6 +69,7 @@ class Run:
             facts.append(f"{torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}")
         if workers.is_leader():
             logger.info("%s: %s", self.name, ", ".join(facts))
+            warn_if_emulated(self.device, dtype)
 
     def checkpoint(self, name: str) -> "Checkpoint":
         """A place in this stage's scratch folder for one piece of work."""
@@ -179,6 +177,7 @@ def run_stage(
         values = read_yaml(_PARAMS)
         run = Run(parse_params(values), sys.argv[1:])
         if is_off(run):
+            logger.info("%s: switched off", " ".join([spec.name.rpartition(".")[2], *run.args]))
             main(run)
         elif parallel:
             each_needs = deals(run) if callable(deals) else _SMALL_WORKER if deals else None

@@ -74,6 +74,6 @@ def edge_effects(
             yield batch.measure(clean.final) - batch.measure(_shifted(batch, clean, destinations[row], shift))
 
     batcher = Batcher(model, pairs, metric)
-    batches = plan_batches(model, batcher.pairs, batcher.shared, None, None)
+    batches = plan_batches(model, batcher.pairs, batcher.shared, "exact", None)
     checkpoint = own_part(checkpoint, batcher, np.asarray(edges).tolist())
     return measure_rows(batcher, batches, len(edges), measure, checkpoint).mean(axis=1)

@@ -74,15 +74,27 @@ def load_model(
         first_token: Start every prompt with the tokenizer's BOS, else the model's, else EOS.
     """
     model_checks.require_arguments(model, tokenizer, dtype, ("auto", *DTYPES))
+    loaded = load_unchecked(model, tokenizer, device, dtype, revision, first_token)
+    model_checks.require_agreement(loaded)
+    return loaded
+
+
+def load_unchecked(
+    model: str | Path | Any,
+    tokenizer: Any,
+    device: str | torch.device,
+    dtype: str,
+    revision: str | None,
+    first_token: bool,
+) -> Model:
+    """`load_model` without comparing logits, for a model that has passed that comparison."""
     if isinstance(model, str | Path):
         name = str(model)
         hf = _from_files(name, revision, choose_device(device), dtype)
     else:
         hf, name = model, model.name_or_path or type(model).__name__
     model_checks.require_viewable(name, hf)
-    loaded = view(name, hf, load_tokenizer(name, revision) if tokenizer is None else tokenizer, first_token)
-    model_checks.require_agreement(loaded)
-    return loaded
+    return view(name, hf, load_tokenizer(name, revision) if tokenizer is None else tokenizer, first_token)
 
 
 def as_it_is(model: Model) -> Model:

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from typing import Literal
 
 import torch
 
@@ -12,6 +13,9 @@ from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.pairs import AlignedPair
 from innerworks.pipeline import workers
 from innerworks.pipeline.devices import total_memory
+
+Work = int | None | Literal["exact"]
+"""Attribution with so many steps, patching (None), or the exact effects of single edges."""
 
 SCORE_CHUNK = 48
 """Tokens whose per-head outputs exist at once while scores are formed."""
@@ -33,8 +37,8 @@ def weight_bytes(model: Model) -> int:
     return sum(weight.numel() * weight.element_size() for weight in model.hf.parameters())
 
 
-def batch_bytes(model: Model, pairs: Sequence[AlignedPair], shared: int, steps: int | None) -> int:
-    """The peak beyond the weights: of attribution with this many steps, or of patching if that is None.
+def batch_bytes(model: Model, pairs: Sequence[AlignedPair], shared: int, work: Work) -> int:
+    """The peak beyond the weights.
 
     It counts the large tensors, at 4 bytes a float32 value and `size` for one in the weights' type. A test
     holds it between the measured peak and 2.5 times that.
@@ -62,16 +66,24 @@ def batch_bytes(model: Model, pairs: Sequence[AlignedPair], shared: int, steps: 
     # Every source at the stream's width, per token; and two float32 copies of a projection.
     sources, projections = len(graph.sources) * width, 2 * 4 * inner * width
 
-    if steps is None:
-        # The base run keeps, per layer, two streams and the MLP's output, and q, k, v and the heads' outputs.
-        base = graph.layers * tokens * 4 * (3 * width + 4 * inner)
+    # A run keeps, per layer, two streams and the MLP's output, and q, k, v and the heads' outputs.
+    run = graph.layers * tokens * 4 * (3 * width + 4 * inner)
+
+    if work is None:
         # One layer's shifted inputs, head by head, before and after the norm.
         shifted = tokens * model.heads * width * (2 * 4 + 4 * size)
-        peak = base + tokens * sources * size + shifted + projections + 3 * attention
+        peak = run + tokens * sources * size + shifted + projections + 3 * attention
+    elif work == "exact":
+        # Both runs, one layer's heads at the stream's width, and a float32 copy of the largest matrix.
+        # That is the unembedding only where sets of answers call for probabilities.
+        has_sets = any(len(pair.correct) + len(pair.incorrect) > 2 for pair in pairs)
+        largest = max(hidden * width, model.embedding.numel() * has_sets)
+        widened = 4 * largest * (model.embedding.dtype != torch.float32)
+        peak = 2 * run + 4 * tokens * (model.heads * width + 3 * hidden) + widened + 3 * attention
     else:
         # The sums keep, per layer, the MLP's change and gradient, a stream for each step, and in head space
         # the heads' change and the gradients of q, k and v.
-        sums = graph.layers * tokens * 4 * ((2 + steps) * width + 4 * inner)
+        sums = graph.layers * tokens * 4 * ((2 + work) * width + 4 * inner)
         # What a run and its backward pass keep, per layer and token; then what one layer needs on top.
         recorded = 4 * (4 * width + 6 * inner) + 3 * hidden * size
         passes = graph.layers * (tokens * recorded + attention) + 2 * pattern + 3 * tokens * hidden * size
@@ -89,7 +101,7 @@ def require_room(name: str, needed: int, device: torch.device, what: str) -> Non
 
 
 def plan_batches(
-    model: Model, pairs: Sequence[AlignedPair], shared: int, steps: int | None, batch_size: int | None
+    model: Model, pairs: Sequence[AlignedPair], shared: int, work: Work, batch_size: int | None
 ) -> list[list[int]]:
     """This worker's batches, as indices of pairs. Pairs of like length go together."""
     if batch_size is not None and batch_size < 1:
@@ -99,7 +111,7 @@ def plan_batches(
     weights = weight_bytes(model)
 
     def needed(batch: Sequence[int]) -> int:
-        return weights + batch_bytes(model, [pairs[index] for index in batch], shared, steps)
+        return weights + batch_bytes(model, [pairs[index] for index in batch], shared, work)
 
     # The pair with the most tokens to run twice, and the one with the longest prefix.
     hardest = {max(range(len(pairs)), key=key) for key in (lengths.__getitem__, lambda i: pairs[i].start)}
@@ -109,7 +121,7 @@ def plan_batches(
 
     room = _USABLE * total_memory(model.device)
     most = _FASTEST_TOKENS.get(model.device.type, _FASTEST_TOKENS["cuda"])
-    if model.device.type == "cpu" and steps is not None:  # attribution is only saved between batches
+    if model.device.type == "cpu" and isinstance(work, int):  # attribution is only saved between batches
         most = max(1, min(most, int(_CPU_MINUTE * torch.get_num_threads() * model.dtype.itemsize / weights)))
     total = sum(lengths[index] for index in mine)
     target = total / max(1, -(-total // most))  # equal parts, so that no small batch is left over

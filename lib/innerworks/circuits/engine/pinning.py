@@ -7,9 +7,9 @@ from typing import Any
 import torch
 
 from innerworks.circuits import messages
-from innerworks.circuits.engine.loading import load_model, load_tokenizer
+from innerworks.circuits.engine.loading import load_tokenizer, load_unchecked
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.model_checks import fetching
+from innerworks.circuits.model_checks import fetching, require_agreement
 from innerworks.pipeline.files import content_hash, read_json, reading, value_hash, write_json
 
 _KIND = "model-source"
@@ -65,12 +65,17 @@ class PinnedModel:
             raise messages.folder_changed(self.id)
         return str(folder), None
 
-    def load(self, device: torch.device) -> Model:
-        """Load exactly those weights. A folder that has changed since is refused."""
+    def load(self, device: torch.device, *, compare: bool = True) -> Model:
+        """Load exactly those weights. A folder that has changed since is refused.
+
+        Args:
+            compare: Check the engine's logits against Hugging Face's once more, which takes a few passes.
+        """
         name, revision = self._location()
-        return load_model(
-            name, device=device, dtype=self.dtype, revision=revision, first_token=self.first_token != ""
-        )
+        model = load_unchecked(name, None, device, self.dtype, revision, self.first_token != "")
+        if compare:
+            require_agreement(model)
+        return model
 
     def tokenizer(self) -> Any:
         """The model's tokenizer, without its weights."""

@@ -3,6 +3,7 @@
 from innerworks.circuits.engine.attribution import attribute
 from innerworks.circuits.engine.metrics import Metric, choose_metric
 from innerworks.circuits.engine.model import Model
+from innerworks.circuits.model_checks import require_room_for_study
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.resume import Checkpoint
@@ -20,6 +21,7 @@ def task_metric(model: Model, pairs: PairSet) -> Metric:
 def find_scores(study: Study, task: str, model: Model, checkpoint: Checkpoint | None = None) -> None:
     """Score every edge with EAP-IG, and save the scores with the metric that later steps use."""
     pairs = PairSet.load(study.pairs(task))
+    require_room_for_study(model, study.params, pairs.find + pairs.evaluate)
     metric = task_metric(model, pairs)
     scores = attribute(
         model, pairs.find, study.params.steps, metric=metric, folds=FOLDS, checkpoint=checkpoint

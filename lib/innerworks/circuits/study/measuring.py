@@ -22,6 +22,7 @@ from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.engine.preview import tabulate
 from innerworks.circuits.engine.scorers import EAP
 from innerworks.circuits.engine.scores import Circuit, Scores
+from innerworks.circuits.model_checks import require_room_for_study
 from innerworks.circuits.study.finding import FOLDS
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measurements import Measurements
@@ -53,6 +54,8 @@ class Experiment:
         """From the files of the earlier steps."""
         pairs = {task: PairSet.load(study.pairs(task)) for task in study.tasks}
         scores = {task: Scores.load(study.scores(task)) for task in study.tasks}
+        for task in pairs.values():
+            require_room_for_study(model, study.params, task.find + task.evaluate)
         return cls(study.params, model, pairs, scores, checkpoint or Checkpoint())
 
     def circuits(self) -> dict[str, Circuit]:
