@@ -3,6 +3,7 @@
 import tempfile
 from functools import partial
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 
@@ -10,10 +11,12 @@ from benchmarks.engine import WORKLOAD
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
+from innerworks.circuits import verification
 from innerworks.circuits.engine.attribution import equation_2
 from innerworks.circuits.engine.batch import Batcher
 from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.memory import batch_bytes, weight_bytes
+from innerworks.circuits.engine.metrics import LOGIT_DIFF
 from innerworks.circuits.engine.scorers import eap_ig
 from innerworks.circuits.messages import GIB
 
@@ -40,6 +43,21 @@ def _whole_model(name: str, config: dict, length: int) -> Row:
     counted, estimated = ((weight_bytes(model) + x) / GIB for x in (peak, batch_bytes(model, pairs, 1, 5)))
     measured = f"{counted:.1f} GiB counted, {estimated:.1f} estimated"
     return f"All of {name}, 2 pairs of {length} tokens", measured, "a 40 GB card"
+
+
+def _verification(name: str, config: dict, length: int, window: int) -> Row:
+    """Meta tensors again, which TransformerLens would refuse."""
+    model, (pair,) = shaped(config, "meta"), long_pairs(1, length)
+    check = "transformer_lens.model_bridge.generalized_components.attention.require_readable_weight"
+    with mock.patch(check, lambda weight, **_: weight):
+        hooked = verification.bridge(model)
+        peak = peak_bytes(
+            lambda: verification.hooked_scores(hooked, model.graph, pair, 2, LOGIT_DIFF, window)
+        )
+    estimate = verification.hook_bytes(model, pair, window)
+    counted, estimated = ((weight_bytes(model) + x) / GIB for x in (peak, estimate))
+    measured = f"{counted:.1f} GiB counted, {estimated:.1f} estimated"
+    return f"Verifying {name}, {length} tokens, {window} at a time", measured, "a 24 GB card"
 
 
 def _ten_times_the_pairs() -> Row:
@@ -69,6 +87,8 @@ def run() -> list[Row]:
         _layer_memory(),
         _whole_model("Llama-3.1-8B", LLAMA_8B, 100),
         _whole_model("Qwen3-8B", QWEN3_8B, 300),
+        _verification("Llama-3.1-8B", LLAMA_8B, 100, 33),
+        _verification("Qwen3-8B", QWEN3_8B, 100, 25),
         _ten_times_the_pairs(),
         _two_million_edges(),
     ]
