@@ -87,8 +87,7 @@ class Record:
             return None
         with reading(where := f"{label}: {path}", _KIND):
             values = content_of(where, _KIND, json.loads(content))
-            plain = {"notes": tuple(values.pop("notes")), "from_pipeline": values.pop("from_pipeline")}
-            record = cls(**plain, **{key: dict(facts) for key, facts in values.items()})
+            record = cls(**values | {"notes": tuple(values["notes"]), "results": dict(values["results"])})
         for name in dict.fromkeys([f"metrics/{study}.json", *record.results]):
             if (table := read(name)) is None or _hash(table) != record.results.get(name):
                 state = "missing" if table is None else "not the file that the run wrote"

@@ -186,7 +186,7 @@ def _write_circuits(runs: Sequence[RunSummary], out: Path) -> None:
     }
     labels = list(table["run"] + "\n" + table["model"])
     for row, run in enumerate(runs):
-        labels[row] += f"\nsolves only {_solved(run)}" if _unsolved(run) else ""
+        labels[row] += f"\nsolves {_solved(run)}" if _unsolved(run) else ""
     _draw(panels, labels, len(runs), out / "circuits")
 
 
