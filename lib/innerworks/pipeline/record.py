@@ -87,7 +87,8 @@ class Record:
             return None
         with reading(where := f"{label}: {path}", _KIND):
             values = content_of(where, _KIND, json.loads(content))
-            record = cls(**values | {"notes": tuple(values["notes"]), "results": dict(values["results"])})
+            values.update(notes=tuple(values["notes"]), results=dict(values["results"]))
+            record = cls(**values)
         for name in dict.fromkeys([f"metrics/{study}.json", *record.results]):
             if (table := read(name)) is None or _hash(table) != record.results.get(name):
                 state = "missing" if table is None else "not the file that the run wrote"
