@@ -6,7 +6,7 @@ from .engine.patching import Faithfulness, cross_faithfulness, faithfulness
 from .engine.preview import preview
 from .engine.scores import Circuit, Scores, iou
 from .interchange import read_eap_graph, write_eap_graph
-from .pairfiles import read_pairs
+from .pairfiles import read_pairs, usable_pairs
 from .tasks.chat import in_chat
 
 __all__ = [
@@ -24,5 +24,6 @@ __all__ = [
     "preview",
     "read_eap_graph",
     "read_pairs",
+    "usable_pairs",
     "write_eap_graph",
 ]

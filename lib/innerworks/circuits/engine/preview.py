@@ -43,7 +43,8 @@ def _text(tokenizer: Any, ids: Sequence[int]) -> str:
     texts = [tokenizer.decode([*before, token], clean_up_tokenization_spaces=False)[start:] for token in ids]
     # A token that is part of a character has no text, so it goes by its name.
     names = tokenizer.convert_ids_to_tokens(list(ids))
-    return "|".join(str(name) if "\ufffd" in text else text for text, name in zip(texts, names, strict=True))
+    shown = (str(name) if "\ufffd" in text else text for text, name in zip(texts, names, strict=True))
+    return "|".join(sorted(shown))
 
 
 def tabulate(model: Model, pairs: Sequence[AlignedPair], predictions: NDArray) -> pd.DataFrame:
