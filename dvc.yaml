@@ -7,6 +7,7 @@ stages:
     deps:
     - stages/resolve_model.py
     - lib/innerworks/circuits/engine
+    - lib/innerworks/circuits/layer_checks.py
     - lib/innerworks/circuits/model_checks.py
     - lib/innerworks/circuits/tasks
     - lib/innerworks/pipeline/kernels.py

@@ -1,5 +1,7 @@
 """Score every edge for one task. Argument: the task."""
 
+import sys
+
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
@@ -12,11 +14,13 @@ from innerworks.pipeline.workers import is_leader
 def main(run: Run) -> None:
     """Write data/circuits/scores/TASK.safetensors, and the environment that gave them."""
     (task,), study = run.args, Study(run.params.circuits)
-    model = PinnedModel.read(study.model).load(run.device)
+    model = PinnedModel.read(study.model).load(run.device, compare=False)  # other stages compare
+    run.announce(model.dtype)
     find_scores(study, task, model, run.checkpoint("scores"))
     if is_leader():
         write_json(study.attribution_environment(task), "environment", environment(run.device, model.dtype))
 
 
 if __name__ == "__main__":
-    run_stage(main, parallel=True)
+    # Several GPUs share the pairs. On a CPU, one worker is given all the memory and every core.
+    run_stage(main, parallel=True, deals=lambda run: sys.maxsize)

@@ -1,25 +1,45 @@
-"""Evaluate every circuit on every task's held-out pairs; or, given a control's name, run that control."""
+"""Evaluate every circuit on every task's held-out pairs; or, given a control's name, run that control.
 
-from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.circuits.study.controls import CONTROLS
+The engine is imported only where there is work, so that a control that is switched off takes a moment.
+"""
+
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
-from innerworks.circuits.study.measurements import Measurements
-from innerworks.circuits.study.measuring import Experiment, cross_task, record
+from innerworks.pipeline.files import write_json
 from innerworks.pipeline.leftovers import before_stage
 from innerworks.pipeline.stage import Run, run_stage
 
 
+def is_off(run: Run) -> bool:
+    """Whether this is a control whose switch is false, or whose count is 0."""
+    return bool(run.args) and not getattr(run.params.circuits.controls, run.args[0])
+
+
+def worker_bytes(run: Run) -> int:
+    """The weights, and as much again and 2 GB for a batch."""
+    from innerworks.circuits.engine.loading import DTYPES
+    from innerworks.circuits.engine.pinning import PinnedModel
+
+    pinned = PinnedModel.read(Study(run.params.circuits).model)
+    return 2 * (pinned.parameters or 0) * DTYPES[pinned.dtype].itemsize + 2**31
+
+
 def main(run: Run) -> None:
     """Write data/circuits/evaluation, or data/circuits/controls/NAME."""
-    study, control = Study(run.params.circuits), CONTROLS[run.args[0]] if run.args else None
-    measured = Measurements({})  # DVC wants its output from a control that is off too
-    if control is None or control.is_on(study.params):
-        model = PinnedModel.read(study.model).load(run.device)
-        measure = control.measure if control else cross_task
-        measured = measure(Experiment.read(study, model, run.checkpoint("work")))
-    record(study, measured, run.device, control.name if control else None)
+    study, control = Study(run.params.circuits), run.args[0] if run.args else None
+    if is_off(run):  # DVC wants its output all the same
+        write_json(study.measurements(control).with_name("switched_off.json"), "switched-off", {})
+        return
+
+    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.study.controls import CONTROLS
+    from innerworks.circuits.study.measuring import Experiment, cross_task, record
+
+    model = PinnedModel.read(study.model).load(run.device)
+    run.announce(model.dtype)
+    measure = CONTROLS[control].measure if control else cross_task
+    record(study, measure(Experiment.read(study, model, run.checkpoint("work"))), run.device, control)
 
 
 if __name__ == "__main__":
     before_stage(set_aside_removed_tasks)
-    run_stage(main, parallel=True)
+    run_stage(main, parallel=True, deals=worker_bytes, is_off=is_off)

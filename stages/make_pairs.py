@@ -2,6 +2,7 @@
 
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.study.layout import Study
+from innerworks.circuits.tasks.chat import task_in_chat
 from innerworks.circuits.tasks.generate import generate
 from innerworks.circuits.tasks.gsm_plus import read_gsm_plus
 from innerworks.pipeline.stage import Run, run_stage
@@ -19,7 +20,7 @@ def main(run: Run) -> None:
         pairs = make(
             source, tokenizer, wanted.find, wanted.evaluate, examples=wanted.examples, seed=params.seed
         )
-        pairs.save(study.pairs(task))
+        (task_in_chat(pairs, tokenizer, wanted.reply) if wanted.chat else pairs).save(study.pairs(task))
 
 
 if __name__ == "__main__":

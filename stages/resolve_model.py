@@ -3,6 +3,7 @@
 from pathlib import Path
 
 from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.model_checks import require_edges, require_room_for_study
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
 from innerworks.circuits.tasks.gsm_plus import local_file
 from innerworks.pipeline.errors import InputError
@@ -20,10 +21,15 @@ def main(run: Run) -> None:
         local_file(params.circuits.pairs.word_problems) if "word_problem" in params.circuits.tasks else None
     )
     try:
-        pinned = PinnedModel.resolve(preset.id, preset.revision, params.circuits.dtype, run.device)
+        pinned, model = PinnedModel.resolve_and_load(
+            preset.id, preset.revision, params.circuits.dtype, run.device, params.circuits.first_token
+        )
     except InputError as error:
         presets = "" if params.model in params.models else f"\nThe presets are {', '.join(params.models)}."
         raise InputError(f"{error}{presets}") from error
+    run.announce(model.dtype)
+    require_room_for_study(model, params.circuits)
+    require_edges(model.graph, params.circuits.share)
     if is_leader():
         pinned.save(Study(params.circuits).model)
         watch(WEIGHTS, folder if (folder := Path(preset.id).expanduser()).is_dir() else None)

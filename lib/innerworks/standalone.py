@@ -9,12 +9,11 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.metrics import choose_metric
 from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.engine.preview import preview
-from innerworks.circuits.engine.scores import circuit_size
+from innerworks.circuits.model_checks import require_edges
 from innerworks.circuits.pairfiles.own_task import fit_to_model
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
@@ -60,14 +59,6 @@ def _warn_of_idle_groups(groups: Mapping[str, str]) -> None:
     elif len(names) > 2:
         warnings.warn(
             f"Only the first two groups, {names[0]} and {names[1]}, are compared.", InputWarning, stacklevel=3
-        )
-
-
-def _check_size(graph: Graph, share: float) -> None:
-    if not circuit_size(graph, share):
-        raise InputError(
-            f"A share of {share:g} of this model's {graph.edges:,} edges is a circuit of no edges. "
-            f"Choose a share above 1/{graph.edges}."
         )
 
 
@@ -154,7 +145,7 @@ def run_circuits(
     reuse_freed_memory()
     where = choose_device(device)
     pinned, loaded = PinnedModel.resolve_and_load(model, None, "auto", where, first_token=first_token)
-    _check_size(loaded.graph, share)
+    require_edges(loaded.graph, share)
     halves = {}
     for name, rows in tasks.items():  # a bad pair is named before anything is written
         with _warning_once(name):

@@ -8,8 +8,8 @@ import pytest
 
 from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.scores import Scores
-from innerworks.circuits.study.findings import Findings
 from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.study.tabulating import Findings
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.files import read_table, write_json, write_table

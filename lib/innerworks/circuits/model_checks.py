@@ -3,12 +3,9 @@
 These checks change no number, so only the stage `resolve_model` depends on them.
 """
 
-import json
-import re
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +14,13 @@ import torch
 from innerworks.circuits.engine.batch import Batcher
 from innerworks.circuits.engine.families import FAMILIES
 from innerworks.circuits.engine.forward import final_residual
+from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.memory import Work, batch_bytes, plan_batches, require_room, weight_bytes
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
+from innerworks.circuits.engine.scores import circuit_size
+from innerworks.circuits.layer_checks import require_stock_layers
+from innerworks.circuits.load_errors import MERGE
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.params.circuits import CircuitsParams
 
@@ -27,57 +28,6 @@ from innerworks.pipeline.params.circuits import CircuitsParams
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15, torch.float16: 0.05}
 _LONG_PAIR = AlignedPair((0,) * 100, (1,) * 100, (0,), (1,))
 _PROBE = "The keys to the old cabinet in the hall are on the table, and the answer to two plus three is five."
-_MERGE = "To use an adapter, merge it into its base model first, as with PEFT's `merge_and_unload()`."
-
-
-def _causes(error: BaseException | None) -> Iterator[BaseException]:
-    while error is not None:
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def _remedy(name: str, error: BaseException) -> str:
-    from huggingface_hub.errors import GatedRepoError, RemoteEntryNotFoundError, RevisionNotFoundError
-
-    def caused_by(*kinds: type[BaseException]) -> bool:
-        return any(isinstance(cause, kinds) for cause in _causes(error))
-
-    text = str(error).strip() or repr(error)
-    cause = f"The cause was: {text.splitlines()[0]}"
-    login = "accept its licence on huggingface.co and log in with `hf auth login` or HF_TOKEN"
-    if caused_by(MemoryError, torch.OutOfMemoryError) or re.search(
-        "allocate memory|out of memory", text, re.I
-    ):
-        return "Memory ran out while it was read. Free the device, or use bfloat16 or a smaller model."
-    if caused_by(GatedRepoError):
-        return f"It is gated: {login}."
-    if caused_by(RevisionNotFoundError):
-        return "It has no such revision."
-    if "trust_remote_code" in text:
-        return "It needs its own code, which is never run. Choose a GPT-2, Llama, Qwen2 or Qwen3 model."
-    if re.search(r"file named model\.safetensors", text):
-        return (
-            "It has no safetensors weights. Files such as pytorch_model.bin are pickles, which are never "
-            "read. If you trust them, load the model with transformers, then call `save_pretrained`."
-        )
-    if Path(name).is_dir():
-        return f"A folder needs config.json, safetensors weights and a tokenizer, all whole. {cause}"
-    if caused_by(RemoteEntryNotFoundError):
-        return f"The repository lacks a file of a whole model. {_MERGE} {cause}"
-    return (
-        f"Give a preset, a hub id or a folder that holds a model. If it is gated or private, {login}. {cause}"
-    )
-
-
-@contextmanager
-def fetching(name: str) -> Iterator[None]:
-    """Name the model and the remedy, whichever of many error types the hub or a file parser raises."""
-    try:
-        yield
-    except InputError:
-        raise
-    except Exception as error:
-        raise InputError(f"The model {name} cannot be loaded. {_remedy(name, error)}") from error
 
 
 def require_arguments(model: Any, tokenizer: Any, dtype: str, dtypes: Collection[str]) -> None:
@@ -91,7 +41,7 @@ def require_arguments(model: Any, tokenizer: Any, dtype: str, dtypes: Collection
     if hasattr(model, "config") and not isinstance(model, PreTrainedModel):
         raise InputError(
             f"This {type(model).__name__} is a wrapper, whose changes the engine would not see. Pass the "
-            f"Hugging Face model itself. {_MERGE}"
+            f"Hugging Face model itself. {MERGE}"
         )
     if not hasattr(model, "config"):
         raise InputError(
@@ -104,9 +54,7 @@ def require_arguments(model: Any, tokenizer: Any, dtype: str, dtypes: Collection
 def require_no_adapter(name: str) -> None:
     """Refuse a folder with an adapter. Whether Hugging Face applies one depends on what else is installed."""
     if Path(name, "adapter_config.json").exists():
-        raise InputError(
-            f"The folder {name} holds an adapter (adapter_config.json). {_MERGE} Then save that."
-        )
+        raise InputError(f"The folder {name} holds an adapter (adapter_config.json). {MERGE} Then save that.")
 
 
 def require_supported(name: str, config: Any) -> None:
@@ -145,6 +93,15 @@ def require_room_for_study(model: Model, params: CircuitsParams, pairs: Sequence
         plan_batches(runner, batcher.pairs, batcher.shared, work, batch_size=1)
 
 
+def require_edges(graph: Graph, share: float) -> None:
+    """Refuse a share too small for one edge of this graph."""
+    if not circuit_size(graph, share):
+        raise InputError(
+            f"A share of {share:g} of this model's {graph.edges:,} edges is a circuit of no edges. "
+            f"Choose a share above 1/{graph.edges}."
+        )
+
+
 def require_all_weights(name: str, missing: Collection[str]) -> None:
     """Refuse files that lack weights. Hugging Face would fill those in at random."""
     if missing:
@@ -158,42 +115,6 @@ def require_vocabulary(name: str, tokenizer: Any) -> None:
         raise InputError(f"The model {name} has no tokenizer files. Save its tokenizer beside it.")
 
 
-@cache
-def _stock_layers(config_class: Any, config: str) -> dict[str, type]:
-    """The class of each module in a model of this configuration, as Hugging Face builds it."""
-    from transformers import AutoModelForCausalLM
-
-    with torch.device("meta"):
-        stock = AutoModelForCausalLM.from_config(config_class.from_dict(json.loads(config)))
-    return {name: type(module) for name, module in stock.named_modules()}
-
-
-def _alteration(module: torch.nn.Module, stock: type | None) -> str | None:
-    """How a module differs from the stock one in a way that the engine, which reads weights, would miss."""
-    if stock is not None and type(module) is not stock and type(module).forward is not stock.forward:  # type: ignore[attr-defined]
-        return f"is a {type(module).__module__}.{type(module).__name__} in place of a {stock.__name__}"
-    if "forward" in vars(module) and getattr(module.forward, "__func__", None) is not type(module).forward:
-        return "has a `forward` of its own"
-    kinds = ("_forward_pre_hooks", "_forward_hooks", "_backward_pre_hooks", "_backward_hooks")
-    hooks = [hook for kind in kinds for hook in getattr(module, kind).values()]
-    # Hugging Face leaves hooks of its own behind once it was asked for hidden states. They only look.
-    if any(not getattr(hook, "__module__", "").startswith("transformers.") for hook in hooks):
-        return "has a hook"
-    return None
-
-
-def _require_stock_layers(name: str, hf: Any) -> None:
-    stock = _stock_layers(type(hf.config), hf.config.to_json_string())
-    for path, module in hf.named_modules():
-        if path.endswith(".act_fn"):  # the engine calls this module itself
-            continue
-        if problem := _alteration(module, stock.get(path) if path else None):
-            raise InputError(
-                f"In the model {name}, the layer {path or type(hf).__name__} {problem}, which the engine "
-                f"would not honour. Remove that, or write its effect into the weights. {_MERGE}"
-            )
-
-
 def require_viewable(name: str, hf: Any) -> None:
     """Refuse a loaded model whose weights the engine cannot use where they are."""
     if hf.dtype not in _TOLERANCE:
@@ -203,7 +124,7 @@ def require_viewable(name: str, hf: Any) -> None:
         raise InputError(f"The model {name} has no language-model head. Load it with AutoModelForCausalLM.")
     if len({weight.device for weight in hf.parameters()}) > 1:
         raise InputError(f"The model {name} is spread over several devices. Put it on one.")
-    _require_stock_layers(name, hf)
+    require_stock_layers(name, hf)
 
 
 @contextmanager

@@ -9,13 +9,13 @@ import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from typing import Any
-
-import numpy as np
-import pandas as pd
+from typing import TYPE_CHECKING, Any
 
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.formats import VERSION_KEY, content_of, header, newest, upgraded
+
+if TYPE_CHECKING:  # every stage imports this file, and one that is switched off should not wait for pandas
+    import pandas as pd
 
 # A spreadsheet runs a cell that starts with one of these. The apostrophe is the escape, so it is escaped too.
 _FORMULA_START = re.compile(r"^(?=[=+\-@\t\r'])")
@@ -66,7 +66,7 @@ def _plain(value: Any) -> Any:
         return {key: _plain(item) for key, item in value.items()}
     if isinstance(value, list | tuple):
         return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
+    if hasattr(value, "item"):  # one of NumPy's scalars
         value = value.item()
     return None if isinstance(value, float) and not math.isfinite(value) else value
 
@@ -98,7 +98,7 @@ def parse_metrics(path: str | Path, study: str, text: str) -> dict[str, Any]:
         return upgraded(path, f"{study}-metrics", values.pop(VERSION_KEY), values)
 
 
-def write_table(path: str | Path, frame: pd.DataFrame) -> None:
+def write_table(path: str | Path, frame: "pd.DataFrame") -> None:
     """Write a tidy CSV with six significant digits. The index is dropped; a last column holds the version."""
 
     def as_text(cell: Any) -> Any:
@@ -114,8 +114,9 @@ def write_table(path: str | Path, frame: pd.DataFrame) -> None:
     write_text(path, text)
 
 
-def read_table(path: str | Path, *, text: tuple[str, ...] = ()) -> pd.DataFrame:
+def read_table(path: str | Path, *, text: tuple[str, ...] = ()) -> "pd.DataFrame":
     """Read what `write_table` wrote. Only an empty cell is missing; `text` columns never become numbers."""
+    import pandas as pd
 
     def unescape(cell: Any) -> Any:
         return cell.removeprefix("'") if isinstance(cell, str) else cell

@@ -33,7 +33,7 @@ UPGRADES: dict[str, Sequence[Upgrade]] = {
     "edge-scores": [_adding(metric=None, method=None), _adding(model=None)],
     "circuit": [_adding(model=None, metric=None, method=None)],
     "circuit-measurements": [_adding(previews={})],
-    "model-source": [_adding(first_token=None)],
+    "model-source": [_adding(first_token=None, parameters=None)],
 }
 
 

@@ -50,7 +50,7 @@ class Run:
         make_deterministic(device)
         return device
 
-    def announce(self, dtype: "torch.dtype") -> None:
+    def announce(self, dtype: "torch.dtype | str") -> None:
         """Say, in the stage's one line, where it works and in which number type."""
         import torch
 
@@ -62,14 +62,15 @@ class Run:
             if self.device.type == "cuda"
             else "cpu"
         )
-        facts = [where, str(dtype).removeprefix("torch.")]
+        kind = str(dtype).removeprefix("torch.")
+        facts = [where, kind]
         if workers.count() > 1:
             facts.append(f"{workers.count()} workers")
         if self.device.type == "cpu":
             facts.append(f"{torch.get_num_threads()} thread{'s' * (torch.get_num_threads() > 1)}")
         if workers.is_leader():
             logger.info("%s: %s", self.name, ", ".join(facts))
-            warn_if_emulated(self.device, dtype)
+            warn_if_emulated(self.device, getattr(torch, kind))
 
     def checkpoint(self, name: str) -> "Checkpoint":
         """A place in this stage's scratch folder for one piece of work."""

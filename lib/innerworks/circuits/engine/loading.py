@@ -9,7 +9,7 @@ import torch
 from innerworks.circuits import model_checks
 from innerworks.circuits.engine.families import view
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.model_checks import fetching
+from innerworks.circuits.load_errors import fetching
 from innerworks.pipeline.devices import choose_device
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}

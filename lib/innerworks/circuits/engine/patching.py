@@ -69,7 +69,7 @@ def patch_and_predict(
         expect_same_model(circuit.model, circuit.model and model.identity)
     batcher = Batcher(model, pairs, metric)
     batches = plan_batches(model, batcher.pairs, batcher.shared, None, batch_size)
-    edges = [hashlib.sha256(np.packbits(circuit.mask)).hexdigest() for circuit in circuits]
+    edges = [hashlib.sha256(np.packbits(circuit.mask).tobytes()).hexdigest() for circuit in circuits]
     checkpoint = own_part(checkpoint, batcher, ablation, edges)
     means = mean_outputs(batcher, batches, checkpoint.child("means")) if ablation == "mean" else None
     plans = [Plan.of(model, circuit, base_is_a_run=means is None) for circuit in circuits]

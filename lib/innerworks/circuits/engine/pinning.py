@@ -9,7 +9,8 @@ import torch
 from innerworks.circuits import messages
 from innerworks.circuits.engine.loading import load_tokenizer, load_unchecked
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.model_checks import fetching, require_agreement
+from innerworks.circuits.load_errors import fetching
+from innerworks.circuits.model_checks import require_agreement
 from innerworks.pipeline.files import content_hash, read_json, reading, value_hash, write_json
 
 _KIND = "model-source"
@@ -39,6 +40,8 @@ class PinnedModel:
     dtype: str
     first_token: str | None = None
     """What goes before every prompt: empty for nothing, and None where a record does not say."""
+    parameters: int | None = None
+    """How many weights it has."""
 
     @classmethod
     def resolve(
@@ -55,7 +58,8 @@ class PinnedModel:
         folder = Path(name).expanduser()
         revision = f"sha256:{_folder_hash(folder)}" if folder.is_dir() else _commit(name, revision)
         model = cls(name, revision, dtype, None if first_token else "").load(device)
-        return cls(name, revision, model.identity.dtype, model.identity.first_token), model
+        found = model.identity
+        return cls(name, revision, found.dtype, found.first_token, model.hf.num_parameters()), model
 
     def _location(self) -> tuple[str, str | None]:
         if not self.revision.startswith("sha256:"):

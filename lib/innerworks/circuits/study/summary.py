@@ -6,9 +6,9 @@ import pandas as pd
 
 from innerworks.circuits.engine.scores import Scores
 from innerworks.circuits.study.controls import CONTROLS
-from innerworks.circuits.study.findings import Findings
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.study.tabulating import Findings
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.files import read_json, write_metrics, write_table, write_text
