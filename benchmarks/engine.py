@@ -67,5 +67,5 @@ def run() -> list[Row]:
             f"{seconds['prompted'] / seconds['attribute']:.2f} times",
             "at most 1.2",
         ),
-        ("Ten circuits on one task, per circuit", passes("circuits", len(found)), "at most 1.1"),
+        ("Ten circuits on one task, per circuit", passes("circuits", len(found)), "at most 1.0"),
     ]

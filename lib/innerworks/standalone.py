@@ -24,7 +24,13 @@ from innerworks.pipeline.devices import choose_device
 from innerworks.pipeline.errors import InputError, InputWarning
 from innerworks.pipeline.files import value_hash, write_text
 from innerworks.pipeline.heap import reuse_freed_memory
-from innerworks.pipeline.params.circuits import CircuitsParams, ControlParams, OwnTask, StatisticsParams
+from innerworks.pipeline.params.circuits import (
+    UNNAMED_GROUPS,
+    CircuitsParams,
+    ControlParams,
+    OwnTask,
+    StatisticsParams,
+)
 from innerworks.project.redraw import redraw
 from innerworks.report.circuits import summaries
 from innerworks.report.circuits.results import Results
@@ -73,7 +79,7 @@ def _params(
         options: Keys of `OwnTask`, for every task.
         settings: Keys of `CircuitsParams`.
     """
-    compared = [*dict.fromkeys([*groups.values(), "first group", "second group"])][:2]
+    compared = [*dict.fromkeys([*groups.values(), *UNNAMED_GROUPS])][:2]
     return CircuitsParams.model_construct(
         tasks=[],
         own_tasks={

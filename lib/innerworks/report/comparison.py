@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from innerworks.pipeline.files import write_table
-from innerworks.pipeline.params.circuits import TaskName
+from innerworks.pipeline.params.circuits import UNNAMED_GROUPS, TaskName
 from innerworks.pipeline.params.compgen import GRAMMAR
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
 from innerworks.report.compgen.names import name as display_name
@@ -117,7 +117,7 @@ def _circuits_text(runs: Sequence[RunSummary]) -> str:
             notes.append(
                 f"* {run.label} includes tasks that its model does not solve: {', '.join(_unsolved(run))}."
             )
-        if (groups := _groups(run)) != _PAPER_GROUPS:
+        if (groups := _groups(run)) != _PAPER_GROUPS and not set(groups) & set(UNNAMED_GROUPS):
             notes.append(f"{run.label} compares {groups[0]} (calc) with {groups[1]} (lang).")
         if len(table) > len(runs) and not _has_papers_tasks(run):
             notes.append(

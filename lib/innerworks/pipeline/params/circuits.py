@@ -18,6 +18,9 @@ TaskName = Literal[
     "pronoun",
     "hypernym",
 ]
+UNNAMED_GROUPS = ("first group", "second group")
+"""They stand in for the compared groups where a study outside DVC has fewer than two."""
+
 Text = Annotated[str, Field(min_length=1)]
 # An own task's name becomes part of a command and of file names.
 OwnName = Annotated[str, Field(pattern=r"^[A-Za-z][A-Za-z0-9_-]*$", max_length=60)]
