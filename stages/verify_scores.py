@@ -28,7 +28,9 @@ def main(run: Run) -> None:
     model, pairs = PinnedModel.read(study.model).load(run.device), PairSet.load(study.pairs(study.tasks[0]))
     run.announce(model.dtype)
     record = deviation(model, pairs.find[: params.verify_pairs], params.steps, task_metric(model, pairs))
-    if record.get("agrees") is False:
+    if "skipped" in record:
+        messages.log_unverified(record["skipped"])
+    elif not record["agrees"]:
         messages.log_disagreement(record)
     if is_leader():
         write_json(study.verification, "verification", record)

@@ -39,6 +39,11 @@ def log_disagreement(record: Mapping[str, Any]) -> None:
     logger.warning("The engine and TransformerLens DISAGREE on this model: %s", record)
 
 
+def log_unverified(reason: str) -> None:
+    """Warn that the check of the engine did not fit."""
+    logger.warning("The check against TransformerLens was skipped. %s", reason)
+
+
 # Arguments.
 
 
