@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -21,6 +22,11 @@ REFERENCE_PAIRS = Path(__file__).parent / "reference" / "pairs"
 LAUNCHER = (
     "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
 )
+NO_COSTLY_CONTROLS = {
+    **{f"circuits.controls.{name}": False for name in ("sizes", "second_scorer", "mean_ablation")},
+    "circuits.controls.exact_edges": 0,
+    "circuits.verify_pairs": 0,
+}
 
 
 class Project:
@@ -92,6 +98,7 @@ def project(finished):
 def test_a_run_is_quiet_and_ends_with_its_numbers_and_its_page(project):
     output = project.first_output
     assert "git add" not in output and "dvc.lock" not in output and "dvc push" not in output
+    assert re.search(r"^attribute@pronoun: (cpu|cuda.*), float32", output, re.MULTILINE)
     assert " of 2 " in output and "exact match" in output
     assert output.endswith(f"{project.root / 'plots/report.html'}\n")
     project.set({"model": "no/such/folder"})
@@ -136,6 +143,7 @@ def test_a_missing_model_stops_the_first_stage_with_results_in_place(project):
 
 
 def test_another_model_reruns_only_the_circuits_study_and_can_be_compared(project):
+    project.set(NO_COSTLY_CONTROLS)
     stages = project.stages_run("exp", "run", "-S", "model=llama", "--name", "other")
     assert {"resolve_model", "attribute@pronoun", "circuits_report"} <= set(stages)
     assert not [stage for stage in stages if "compgen" in stage]
@@ -143,16 +151,16 @@ def test_another_model_reruns_only_the_circuits_study_and_can_be_compared(projec
     assert "circuits.faithfulness.calc_lang" in difference
     assert "compgen" not in difference
     assert "other" in project.run("dvc", "exp", "show", "--csv")
-    plots = json.loads(project.run("dvc", "plots", "diff", "--json"))
-    assert not plots.get("errors")
+    plots = json.loads(project.run("dvc", "plots", "diff", "--json").splitlines()[-1])
+    # Two tasks have no tree and no test.
+    assert {Path(error["name"]).stem for error in plots["errors"]} == {"dendrogram", "tests"}
     assert sorted(plots["data"]["Circuit overlap"][0]["revisions"]) == ["HEAD", "workspace"]
 
 
 def test_an_own_task_is_the_only_one_attributed_anew(project):
     own = {"mine": {"file": str(REFERENCE_PAIRS / "sva.csv"), "group": "syntax"}}
-    switches = {f"circuits.controls.{name}": False for name in ("sizes", "second_scorer", "mean_ablation")}
-    project.set({"circuits.own_tasks": own, "circuits.statistics.groups": ["syntax", "language"], **switches})
-    project.set({"circuits.controls.exact_edges": 0, "circuits.verify_pairs": 0})
+    project.set({"circuits.own_tasks": own, "circuits.statistics.groups": ["syntax", "language"]})
+    project.set(NO_COSTLY_CONTROLS)
     stages = project.stages_run("repro", "circuits_statistics")
     assert [stage for stage in stages if stage.startswith("attribute")] == ["attribute_own@mine"]
     tests = read_table(project.root / "metrics/circuits/tests.csv")

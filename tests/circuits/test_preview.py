@@ -1,7 +1,9 @@
 """The user sees what is scored, and the scored tokens are the ones that were meant."""
 
 import copy
+import re
 import warnings
+from pathlib import Path
 
 import pytest
 import torch
@@ -10,8 +12,13 @@ from transformers import PreTrainedTokenizerFast
 
 from innerworks import circuits
 from innerworks.circuits.engine.pairs import align
+from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.engine.spacing import gap_between
+from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.errors import InputError, InputWarning
+from innerworks.pipeline.params import parse_params, read_yaml
+from innerworks.pipeline.stage import Run
+from stages import make_pairs, resolve_model
 
 TEMPLATE = (
     "{% for m in messages %}<|user|> {{ m.content }} <|end|>\n{% endfor %}"
@@ -125,3 +132,21 @@ def test_a_chat_model_warns_until_its_template_is_used(random_hf, words, pairs, 
     assert not [w for w in recwarn if "chat template" in str(w.message)]
     with pytest.warns(InputWarning, match="has a chat template"):
         circuits.attribute(model, pairs, 1)
+
+
+def test_the_stages_follow_the_switches_for_chat_and_the_first_token(
+    random_hf, tokenizer, tmp_path, monkeypatch
+):
+    values = read_yaml(Path(__file__).parents[2] / "params.yaml") | {"model": "chatty"}
+    values["circuits"] |= {"tasks": ["pronoun"], "first_token": False}
+    values["circuits"]["pairs"] |= {"find": 2, "evaluate": 2, "examples": 0, "chat": True, "reply": "Then"}
+    monkeypatch.chdir(tmp_path)
+    chatty = copy.deepcopy(tokenizer)
+    chatty.chat_template = TEMPLATE
+    chatty.save_pretrained("chatty")
+    random_hf("llama", len(chatty)).save_pretrained("chatty")
+    for stage in (resolve_model, make_pairs):
+        stage.main(Run(parse_params(values), []))
+    model = PinnedModel.read("models/language_model.json").load(torch.device("cpu"))
+    for pair in model.align(PairSet.load("data/circuits/pairs/built_in/pronoun.json").find):
+        assert re.fullmatch(r"<\|user\|> .* <\|end\|>\n<\|reply\|>\nThen", tokenizer.decode(pair.clean))

@@ -3,22 +3,33 @@
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
 
 from innerworks import circuits
 from innerworks.circuits.engine.exact import edge_effects
 from innerworks.circuits.engine.patching import patch
+from innerworks.circuits.study.measuring import Experiment, cross_task
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline import workers
+from innerworks.pipeline.params import load_params
+from innerworks.pipeline.resume import Checkpoint
 
 
 def work(folder):
     model, pairs = circuits.load_model(folder, device="cpu"), PairSet.load(folder / "pairs.json").find
     found = [circuits.Circuit(model.graph, np.arange(model.graph.edges) % 3 == 0)]
+    tasks = {f"task {i}": PairSet(pairs, pairs[i:], "words") for i in range(4)}
+    scores = dict.fromkeys(tasks, circuits.attribute(model, pairs))
+    params = load_params(Path(__file__).parents[2] / "params.yaml").circuits.model_copy(update={"share": 0.3})
+    dealt = cross_task(Experiment(params, model, tasks, scores, Checkpoint())).tasks
     return {
+        "tasks dealt out whole": np.hstack([arrays["circuits"] for arrays in dealt.values()]),
         "five pairs": circuits.attribute(model, pairs, folds=2).sums,
         "one pair, so that a worker has none": circuits.attribute(model, pairs[:1]).sums,
         "patched": patch(model, pairs, found),
@@ -26,6 +37,17 @@ def work(folder):
         "means": patch(model, pairs, found, ablation="mean"),
         "exact": edge_effects(model, pairs, np.arange(5)),
     }
+
+
+@given(st.lists(st.integers(1, 100), max_size=20), st.integers(1, 8))
+def test_every_job_is_dealt_once_and_no_hand_is_more_than_a_job_ahead(costs, count):
+    hands = []
+    for rank in range(count):
+        with mock.patch.multiple(workers, rank=lambda rank=rank: rank, count=lambda: count):
+            hands.append(workers.hand(costs))
+    assert sorted(sum(hands, [])) == list(range(len(costs)))
+    loads = [sum(costs[job] for job in hand) for hand in hands]
+    assert max(loads) - min(loads) <= max(costs, default=0)
 
 
 @pytest.mark.slow
