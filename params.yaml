@@ -34,11 +34,14 @@ circuits:
   own_tasks: {}  # for example: {capitals: {file: capitals.csv, group: knowledge}}
   seed: 0
   dtype: auto    # float32, bfloat16, or auto: bfloat16 from 3 billion weights up
+  first_token: true  # start every prompt with BOS, or else EOS
   pairs:
-    find: 48                  # pairs per task that find its circuit
-    evaluate: 48              # other pairs, on which circuits are evaluated
+    find: 40                  # pairs per task that find its circuit
+    evaluate: 32              # other pairs, on which circuits are evaluated
     examples: 3               # worked examples in front of each prompt; the paper has none
     word_problems: generated  # generated, gsm-plus (from the hub), or a local GSM-Plus file
+    chat: false               # wrap the prompts in the model's chat template
+    reply: ''                 # and start its reply with this
   steps: 5         # of integrated gradients
   share: 0.025     # of all edges, in a circuit
   verify_pairs: 2  # recomputed through TransformerLens hooks; 0 skips the check
@@ -123,5 +126,7 @@ compgen:
 run:
   device: auto            # auto, cpu, cuda or cuda:N
   threads: null           # CPU threads per process; null leaves it to PyTorch
+  workers: auto           # local processes for independent jobs: one per GPU or core
   launcher: null          # for example: torchrun --standalone --nproc-per-node 4
+  compile: false          # torch.compile compgen's steps; not yet measured on a GPU
   checkpoint_seconds: 30  # how often unfinished work is saved

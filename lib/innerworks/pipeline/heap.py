@@ -3,14 +3,14 @@
 import ctypes
 import sys
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # from malloc.h
+_M_TRIM_THRESHOLD, _M_MMAP_MAX = -1, -4  # from malloc.h
 
 
 def reuse_freed_memory() -> None:
     """Have glibc keep freed blocks. By default it returns each large tensor's pages and faults them anew."""
     if sys.platform == "linux" and hasattr(libc := ctypes.CDLL(None), "mallopt"):
         libc.mallopt(_M_TRIM_THRESHOLD, 2**30)
-        libc.mallopt(_M_MMAP_THRESHOLD, 2**25)
+        libc.mallopt(_M_MMAP_MAX, 0)
 
 
 def release_freed_memory() -> None:

@@ -25,7 +25,7 @@ default:
     - agreement
     - pronoun
     - hypernym
-    pairs: {find: 48, evaluate: 48, examples: 3, word_problems: generated}
+    pairs: {find: 40, evaluate: 32, examples: 3, word_problems: generated}
     steps: 5
     share: 0.025
     verify_pairs: 2

@@ -9,7 +9,7 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell
+from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell, origins
 from innerworks.pipeline.files import read_json, read_table, write_metrics, write_table, write_text
 from innerworks.pipeline.leftovers import set_aside
 from innerworks.pipeline.params import Params
@@ -100,6 +100,9 @@ def summarise(params: CompgenParams, root: str | Path = ".", origin: Record | No
         origin: The params, data and code that the pipeline traced. Without it, `params` are recorded.
     """
     cells = _cells(params, root)
+    if origin is None:  # without DVC, nothing else notices files that other params gave
+        for made in (made for cell in cells for made in origins(params, cell)):
+            made.check()
     tables = {name: collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": losses(cells)}
     for name, table in tables.items():
         write_table(root / METRICS / f"{name}.csv", table)

@@ -40,7 +40,7 @@ def drawings(results: Results) -> Iterator[Drawing]:
     yield Drawing(
         "loss",
         "Training loss",
-        "Cross-entropy per target token of the base models, with dropout on.",
+        "Cross-entropy per target token of the base models, during training.",
         "loss",
         Chart("epoch", "model", "Epoch", "loss", "Loss", rows="model", top=None).lines,
         results["loss"].assign(model="base"),
@@ -182,7 +182,8 @@ def _erasure_controls(results: Results) -> Iterator[Drawing]:
             "rival_explanations",
             "Two other ways to get a remainder",
             "The subnetwork on generalisation sentences after exact erasure; with concept-erasure's default "
-            "tolerance, which can leave a rare label in place; and with dropout and sampled gates left on.",
+            "tolerance, which can leave a rare label in place; and with sampled gates and training's "
+            "dropout, if any, left on.",
             "scrubbing",
             Chart("concept", "method", ERASED, "gen", GENERALISATION).bars,
             rivals,
