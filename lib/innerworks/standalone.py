@@ -3,7 +3,7 @@
 import json
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import asdict
 from pathlib import Path
@@ -69,7 +69,10 @@ def _warn_of_idle_groups(groups: Mapping[str, str]) -> None:
 
 
 def _params(
-    tasks: Iterable[str], groups: Mapping[str, str], options: Mapping[str, Any], **settings: Any
+    tasks: Mapping[str, Sequence[Pair]],
+    groups: Mapping[str, str],
+    options: Mapping[str, Any],
+    **settings: Any,
 ) -> CircuitsParams:
     """The params of a study of own tasks alone, without costly controls.
 
@@ -80,11 +83,12 @@ def _params(
         settings: Keys of `CircuitsParams`.
     """
     compared = [*dict.fromkeys([*groups.values(), *UNNAMED_GROUPS])][:2]
+    own = {name: {"group": groups.get(name, "ungrouped"), **options} for name in tasks}
+    for name in (name for name, pairs in tasks.items() if any(pair.verbatim for pair in pairs)):
+        own[name]["verbatim"] = True
     return CircuitsParams.model_construct(
         tasks=[],
-        own_tasks={
-            name: OwnTask.model_construct(group=groups.get(name, "ungrouped"), **options) for name in tasks
-        },
+        own_tasks={name: OwnTask.model_construct(**keys) for name, keys in own.items()},
         seed=0,
         **settings,
         verify_pairs=0,
@@ -112,7 +116,7 @@ def _warning_once(task: str) -> Iterator[None]:
 
 
 def run_circuits(
-    model: str,
+    model: str | Path,
     tasks: Mapping[str, Sequence[Pair]],
     out: str | Path,
     *,
@@ -137,7 +141,9 @@ def run_circuits(
         first_token: As in `load_model`.
         show: Such as `print`. It gets a preview of each task before the work, and the main numbers after.
     """
-    out, groups = Path(out), groups or {}
+    if not isinstance(model, str | Path):
+        raise InputError("A study records its model's files. Call `save_pretrained`, and pass that folder.")
+    model, out, groups = str(model), Path(out), groups or {}
     _check(tasks, groups, out, steps, share)
     if reply and not chat:
         raise InputError("`reply` (--reply) starts a chat model's reply, so it needs `chat` (--chat).")
@@ -157,7 +163,9 @@ def run_circuits(
         with _warning_once(name):
             fitted = fit_to_model(rows, params.own_tasks[name], loaded.tokenizer, loaded.max_tokens)
             metric = choose_metric(loaded.align(fitted)).name
-            examples = summaries.legible(preview(loaded, fitted[:_PREVIEWED]).head(_SHOWN), prompt_length=40)
+            examples = summaries.legible(
+                preview(loaded, fitted[:_PREVIEWED]).head(_SHOWN), prompt_length=90 if chat else 40
+            )
             show(f"{name}: {len(fitted)} pairs, scored by {metric}\n{examples.to_string(index=False)}")
         halves[name] = split_pairs(name, fitted, params.seed, {"name": name, "sha256": _content(rows)})
 
@@ -171,7 +179,9 @@ def run_circuits(
     shown = params.model_dump(
         include={"steps": True, "share": True, "first_token": True, "statistics": {"groups"}}
     )
-    shown["own_tasks"] = {name: {"group": task.group, **options} for name, task in params.own_tasks.items()}
+    shown["own_tasks"] = {
+        name: task.model_dump(exclude_unset=True) for name, task in params.own_tasks.items()
+    }
     write_text(
         out / "params.yaml",
         json.dumps({"model": model, "circuits": shown}, indent=2, ensure_ascii=False) + "\n",

@@ -1,6 +1,7 @@
 """The model analysed is the model given, and results know which that was."""
 
 import copy
+import functools
 from types import SimpleNamespace
 
 import numpy as np
@@ -64,6 +65,37 @@ def test_an_altered_layer_is_refused_by_name_whenever_it_was_altered(random_hf, 
     for use in (circuits.attribute, circuits.preview, lambda *_: circuits.load_model(hf, words)):
         with pytest.raises(InputError, match=r"layer model\.layers\.1\.mlp\.up_proj .*merge it"):
             use(model, pairs)
+
+
+def test_hooks_on_an_activation_or_on_every_module_and_patched_classes_are_refused(llama, pairs, monkeypatch):
+    mlp = llama.hf.model.layers[1].mlp
+    with (
+        mlp.act_fn.register_forward_hook(lambda *_: None),
+        pytest.raises(InputError, match="act_fn has a hook"),
+    ):
+        circuits.preview(llama, pairs)
+    everywhere = torch.nn.modules.module.register_module_forward_hook(lambda *_: None)
+    with everywhere, pytest.raises(InputError, match="for every module"):
+        circuits.preview(llama, pairs)
+    monkeypatch.setattr(type(mlp), "forward", functools.wraps(type(mlp).forward)(lambda self, x: x))
+    with pytest.raises(InputError, match="patched `LlamaMLP.forward`"):
+        circuits.preview(llama, pairs)
+
+
+def test_arguments_of_the_wrong_kind_are_named(llama, pairs):
+    scores = circuits.attribute(llama, pairs, 1)
+    for call, message in (
+        (lambda: circuits.preview(llama.hf, pairs), "through `circuits.load_model`"),
+        (lambda: circuits.attribute(llama, "pairs.csv"), "'pairs.csv' does not"),
+        (lambda: circuits.faithfulness(llama, pairs, scores), "not Scores"),
+        (lambda: circuits.iou(scores, scores), "not Scores"),
+    ):
+        with pytest.raises(InputError, match=message):
+            call()
+    with pytest.warns(InputWarning, match="Both circuits are empty"):
+        circuits.iou(scores.top(0), scores.top(0))
+    with pytest.warns(InputWarning, match="stays in torch.float32"):
+        circuits.load_model(llama.hf, llama.tokenizer, dtype="bfloat16")
 
 
 def test_a_wrapper_is_refused(random_hf, words):

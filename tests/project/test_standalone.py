@@ -1,13 +1,14 @@
 """`innerworks circuits` from the files to the page, on a tiny random model. No figure is rendered."""
 
 import json
+import re
 import shutil
 from pathlib import Path
 
 import pytest
 
 from innerworks import circuits, standalone
-from innerworks.circuits.study import findings
+from innerworks.circuits.study import tabulating
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import read_table
@@ -42,7 +43,7 @@ def in_folder(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
 def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypatch):
-    monkeypatch.setattr(findings, "NEGLIGIBLE", 1.0)
+    monkeypatch.setattr(tabulating, "NEGLIGIBLE", 1.0)
     options = "--out o --share 0.3 --steps 1 --device cpu --skip-unusable --chat --reply the"
     shell.innerworks("circuits", "model", "sva.csv", *options.split())
     before, *after = capsys.readouterr().out.split("\n\n")
@@ -67,6 +68,23 @@ def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypa
     assert "Llama-3.1" not in page
     assert json.loads(Path("o/params.yaml").read_text())["circuits"]["own_tasks"]["sva"]["reply"] == "the"
 
+    assert not read_table("o/metrics/circuits/competence.csv").solved.any()
+    Path("spaced").mkdir()
+    Path("spaced/sva.csv").write_text(re.sub(r",(is|are)\b", r'," \1"', Path("sva.csv").read_text()))
+    shell.innerworks(
+        "circuits",
+        "model",
+        "spaced/sva.csv",
+        *options.replace("--out o", "--out v").split()[:-3],
+        "--verbatim",
+    )
+    capsys.readouterr()
+    shell.innerworks("compare", "o", "v", "--out", "both")
+    compared = capsys.readouterr().out
+    assert f"{circuits.faithfulness(model, pairs.evaluate, circuit).value:.3g}" in compared
+    assert "own_tasks.sva.verbatim" in compared and "calc_lang" not in compared
+    assert not Path("both/circuits.png").exists()
+
 
 @pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
 @pytest.mark.parametrize(
@@ -76,13 +94,14 @@ def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypa
         ({"share": float("nan")}, "share above 0"),
         ({"share": 0.001}, "a circuit of no edges"),
         ({"reply": "It is"}, "needs `chat`"),
+        ({"chat": True, "reply": "It is "}, "The reply 'It is ' ends in a space"),
         ({"share": 0.3}, r"(?s)row 10: the same answer.*row 11: .*--skip-unusable"),
     ],
 )
 def test_what_is_refused_leaves_nothing_behind(options, message):
     tasks = {"sva": circuits.read_pairs("sva.csv", skip_unusable=True)}
     with pytest.raises(InputError, match=message):
-        standalone.run_circuits("model", tasks, "o", device="cpu", **options)
+        standalone.run_circuits(Path("model"), tasks, "o", device="cpu", **options)
     assert not Path("o").exists()
 
 

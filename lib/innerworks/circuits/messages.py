@@ -64,6 +64,18 @@ def bad_share(share: float) -> InputError:
     return InputError(f"A circuit's share of the edges lies between 0 and 1, not {share}.")
 
 
+def not_pairs(given: object) -> InputError:
+    """For a file's name, or rows of text, in the place of pairs."""
+    return InputError(
+        f"Pairs come from `circuits.read_pairs` or `circuits.Pair`, and {given!r:.60} does not."
+    )
+
+
+def not_a_circuit(given: object) -> InputError:
+    """For scores, mostly."""
+    return InputError(f"A circuit is needed, not {type(given).__name__}. `scores.top(share)` selects one.")
+
+
 def different_models(first: object, second: object) -> InputError:
     """For scores or circuits of two graphs."""
     return InputError(f"These come from different models: {first} and {second}.")
@@ -298,6 +310,11 @@ def warn_other_model(first: Any, second: Any) -> None:
         for model in (first, second)
     )
     _warn(f"A circuit of {one} is used with another model of the same shape: {other}.")
+
+
+def warn_empty_circuits() -> None:
+    """For an IoU that is 1 by convention alone."""
+    _warn("Both circuits are empty, so their IoU of 1 says nothing. Choose a larger share.")
 
 
 def warn_other_metric(found: str | None, used: str) -> None:

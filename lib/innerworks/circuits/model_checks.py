@@ -3,6 +3,7 @@
 These checks change no number, so only the stage `resolve_model` depends on them.
 """
 
+import warnings
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
@@ -21,7 +22,7 @@ from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.circuits.engine.scores import circuit_size
 from innerworks.circuits.layer_checks import require_stock_layers
 from innerworks.circuits.load_errors import MERGE
-from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.errors import InputError, InputWarning
 from innerworks.pipeline.params.circuits import CircuitsParams
 
 # Of the logits' norm. In half precision it is Hugging Face's rounding of the residual stream that dominates.
@@ -47,8 +48,19 @@ def require_arguments(model: Any, tokenizer: Any, dtype: str, dtypes: Collection
         raise InputError(
             f"A model is a hub id, a folder or a Hugging Face model, not a {type(model).__name__}."
         )
+    if dtype not in ("auto", str(model.dtype).removeprefix("torch.")):
+        message = f"A model in memory stays in {model.dtype}. For {dtype}, convert it with `.to()` first."
+        warnings.warn(message, InputWarning, stacklevel=3)
     if tokenizer is None and not model.name_or_path:
         raise InputError(f"This {type(model).__name__} has no name to find a tokenizer by. Pass `tokenizer`.")
+
+
+def require_loaded(model: object) -> None:
+    """Refuse anything but what `load_model` gives."""
+    if not isinstance(model, Model):
+        raise InputError(
+            f"The model is a {type(model).__name__}. Pass it through `circuits.load_model` first."
+        )
 
 
 def require_no_adapter(name: str) -> None:

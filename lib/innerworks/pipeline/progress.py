@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -35,3 +36,15 @@ def progress(items: Iterable[T], label: str, *, total: int | None = None, initia
         yield from bar
     finally:
         _bars.clear()
+
+
+@contextmanager
+def without_bars() -> Iterator[None]:
+    """Hide the bar with which transformers reads weights. Those of downloads are the hub's, and stay."""
+    from transformers.utils.logging import EmptyTqdm, set_tqdm_hook
+
+    before = set_tqdm_hook(lambda factory, arguments, options: EmptyTqdm(*arguments, **options))
+    try:
+        yield
+    finally:
+        set_tqdm_hook(before)

@@ -100,18 +100,26 @@ def edited_params(label: str, study: str, record: Record, read: Reader) -> list[
     return [key for key in edited if key in record.params and key in written]
 
 
-def _competence(label: str, read: Reader) -> pd.DataFrame | None:
-    path = "metrics/circuits/competence.csv"
+def _table(label: str, read: Reader, name: str) -> pd.DataFrame | None:
+    path = f"metrics/circuits/{name}.csv"
     if (content := read(path)) is None:
         return None
     with TemporaryDirectory() as folder, reading(f"{label}: {path}", "result table"):
         (copy := Path(folder, Path(path).name)).write_bytes(content)
         try:
-            return read_table(copy, text=("task", "group"))[["task", "group", "solved"]].astype(
-                {"solved": bool}
-            )
+            return read_table(copy, text=("task", "group"))
         except InputError as error:
             raise InputError(str(error).replace(str(copy), f"{label}: {path}")) from error
+
+
+def _competence(label: str, read: Reader) -> pd.DataFrame | None:
+    """A row per task, with its own circuit's faithfulness under `own` if the run has that."""
+    if (tasks := _table(label, read, "competence")) is None:
+        return None
+    with reading(f"{label}: metrics/circuits/competence.csv", "result table"):
+        tasks = tasks.astype({"task": str, "group": str, "solved": bool})
+        own = _table(label, read, "baselines")
+        return tasks if own is None else tasks.merge(own[["task", "own"]], on="task")
 
 
 def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) -> RunSummary:

@@ -32,6 +32,10 @@ def _groups(run: RunSummary) -> list[str]:
     return list(run.params.get("circuits.statistics.groups") or _PAPER_GROUPS)
 
 
+def _model(run: RunSummary) -> str:
+    return str(run.params.get("model") or run.model.get("model.id", ""))
+
+
 def _has_papers_tasks(run: RunSummary) -> bool:
     built_in = set(run.params.get("circuits.tasks") or ())
     own = [group for key, group in run.params.items() if re.fullmatch(r"circuits\.own_tasks\..+\.group", key)]
@@ -59,11 +63,12 @@ def circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
     """Table 2 of the circuits paper: a row for each run, then the published ones if a run has its tasks."""
     keys = ["tasks_solved", *_CIRCUIT_KEYS]
     rows = [
-        {"run": run.label, "model": str(run.params.get("model") or run.model.get("model.id", ""))}
+        {"run": run.label, "model": _model(run)}
         | {key: run.metrics["circuits"].get(key) for key in keys}
         | {
             "tasks": None if run.competence is None else len(run.competence),
             "unsolved": ", ".join(_unsolved(run)),
+            "groups": None if _is_listed_by_task(run) else " against ".join(_groups(run)),
         }
         for run in _with("circuits", runs)
     ]
@@ -95,16 +100,34 @@ def compgen_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
 def _solved(run: RunSummary) -> str:
     """Such as `1 of 4`."""
     count = run.metrics["circuits"].get("tasks_solved")
-    return (
-        "-"
-        if count is None
-        else str(count)
-        if run.competence is None
-        else f"{count} of {len(run.competence)}"
-    )
+    if count is None:
+        return "-"
+    return str(count) if run.competence is None else f"{count} of {len(run.competence)}"
+
+
+def _is_listed_by_task(run: RunSummary) -> bool:
+    """Whether it has no two groups to compare, so that Table 2 would be empty, and its tasks are known."""
+    has_means = any(run.metrics["circuits"].get(key) is not None for key in _CIRCUIT_KEYS)
+    return not has_means and run.competence is not None and "own" in run.competence
+
+
+def _tasks_text(runs: Sequence[RunSummary]) -> str:
+    table = pd.concat({(run.label, _model(run)): run.competence for run in runs}, names=["run", "model"])
+    table = table.droplevel(-1).set_index("task", append=True)[["solved", "accuracy", "own"]]
+    shown = table.assign(solved=table.solved.map({True: "yes", False: "no"}))
+    text = shown.rename(columns={"own": "faithfulness"}).to_string(float_format="{:.3g}".format)
+    return f"Circuits: each task's own circuit, where there are no groups to compare\n{text}"
 
 
 def _circuits_text(runs: Sequence[RunSummary]) -> str:
+    by_task = [run for run in runs if _is_listed_by_task(run)]
+    by_group = [run for run in runs if not _is_listed_by_task(run)]
+    return "\n\n".join(
+        text(some) for text, some in ((_groups_text, by_group), (_tasks_text, by_task)) if some
+    )
+
+
+def _groups_text(runs: Sequence[RunSummary]) -> str:
     table = circuits_table(runs).set_index(["run", "model"])
     shown = table[_CIRCUIT_KEYS].map(lambda value: "- " if pd.isna(value) else f"{value:.3g} ")
     shown.insert(0, "solved", [*map(_solved, runs), *["-"] * (len(table) - len(runs))])
@@ -177,6 +200,8 @@ def _draw(
 def _write_circuits(runs: Sequence[RunSummary], out: Path) -> None:
     table = circuits_table(runs)
     write_table(out / "circuits.csv", table)
+    if all(map(_is_listed_by_task, runs)):
+        return
     pairs = {"calculation with language": "calc_lang", "calculation with calculation": "calc_calc"}
     if any(_groups(run) != _PAPER_GROUPS for run in runs):
         pairs = {"first group with second": "calc_lang", "within the first group": "calc_calc"}

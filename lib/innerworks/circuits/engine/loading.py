@@ -11,6 +11,7 @@ from innerworks.circuits.engine.families import view
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.load_errors import fetching
 from innerworks.pipeline.devices import choose_device
+from innerworks.pipeline.progress import without_bars
 
 DTYPES = {"float32": torch.float32, "bfloat16": torch.bfloat16}
 _BFLOAT16_FROM = 3e9  # weights
@@ -41,7 +42,7 @@ def _from_files(name: str, revision: str | None, device: torch.device, dtype: st
         dtype = "bfloat16" if empty.num_parameters() >= _BFLOAT16_FROM else "float32"
     model_checks.require_fit(view(name, empty.to(DTYPES[dtype]), None), device)
 
-    with fetching(name):
+    with fetching(name), without_bars():
         loaded: Any = AutoModelForCausalLM.from_pretrained(
             name,
             dtype=DTYPES[dtype],
@@ -102,5 +103,6 @@ def as_it_is(model: Model) -> Model:
 
     Every public function starts here, so that it analyses the model of that moment.
     """
+    model_checks.require_loaded(model)
     model_checks.require_viewable(model.name, model.hf)
     return replace(view(model.name, model.hf, model.tokenizer), first_token=model.first_token)

@@ -60,6 +60,8 @@ class Model:
 
     def align(self, pairs: Sequence[Pair | AlignedPair]) -> list[AlignedPair]:
         """The pairs as this model's tokens. Pairs that are tokens already pass unchanged."""
+        if strangers := [pair for pair in pairs if not isinstance(pair, Pair | AlignedPair)]:
+            raise messages.not_pairs(pairs if isinstance(pairs, str) else strangers[0])
         if pairs and all(isinstance(pair, AlignedPair) for pair in pairs):
             return list(pairs)  # type: ignore[arg-type]
         aligned = align(pairs, self.tokenizer, self.max_tokens, self.first_token)  # type: ignore[arg-type]

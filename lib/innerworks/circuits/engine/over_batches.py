@@ -31,8 +31,11 @@ def own_part(checkpoint: Resumable, batcher: Batcher, *work: object) -> Checkpoi
         return checkpoint
     pairs = [(p.clean, p.corrupted, p.correct, p.incorrect) for p in batcher.pairs]
     settings = model.identity.weights, model.dtype, model.hf.config.to_json_string()
+    activations = [repr(layer.activation) for layer in model.layers]  # a user may have swapped one
     metric = batcher.metric.name, getattr(batcher.metric.measure, "__qualname__", None)
-    return checkpoint.keyed(settings, pairs, metric, work, workers.count()).child(f"worker-{workers.rank()}")
+    return checkpoint.keyed(settings, activations, pairs, metric, work, workers.count()).child(
+        f"worker-{workers.rank()}"
+    )
 
 
 def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:

@@ -23,7 +23,7 @@ from innerworks.circuits.engine.over_batches import Resumable, measure_rows, own
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.circuits.engine.preview import predict, warn_if_unlikely
 from innerworks.circuits.engine.rewiring import Plan, run_circuit
-from innerworks.circuits.engine.scores import Circuit, expect_same_model, require_same_graph
+from innerworks.circuits.engine.scores import Circuit, expect_same_model, require_circuit, require_same_graph
 
 Ablation = Literal["corrupted", "mean"]
 
@@ -65,6 +65,7 @@ def patch_and_predict(
         raise messages.unknown("ablation", ablation, get_args(Ablation))
     model = as_it_is(model)
     for circuit in circuits:
+        require_circuit(circuit)
         require_same_graph(model.graph, circuit.graph)
         expect_same_model(circuit.model, circuit.model and model.identity)
     batcher = Batcher(model, pairs, metric)
@@ -124,7 +125,8 @@ def faithfulness(
 
     `metric` is as for `attribute`. Pass `circuit.metric` to measure as the circuit was found.
     """
-    pairs = model.align(pairs)
+    require_circuit(circuit)
+    pairs = as_it_is(model).align(pairs)
     if metric is None and circuit.metric not in (None, chosen := choose_metric(pairs).name):
         messages.warn_other_metric(circuit.metric, chosen)
     values = patch(model, pairs, [circuit], ablation=ablation, metric=metric, batch_size=batch_size)

@@ -168,6 +168,12 @@ class Scores:
             return cls(graph, tensors["sums"].numpy(), counts, **_read_origin(meta))
 
 
+def require_circuit(circuit: object) -> None:
+    """Refuse scores, or anything else, in a circuit's place."""
+    if not isinstance(circuit, Circuit):
+        raise messages.not_a_circuit(circuit)
+
+
 def require_same_graph(first: Graph, second: Graph) -> None:
     """Refuse to mix what was found in models of different shapes."""
     if first != second:
@@ -182,7 +188,11 @@ def expect_same_model(first: ModelId | None, second: ModelId | None) -> None:
 
 def iou(first: Circuit, second: Circuit) -> float:
     """Equation 3: shared edges over edges in either circuit. Two empty circuits are equal, so give 1."""
+    require_circuit(first)
+    require_circuit(second)
     require_same_graph(first.graph, second.graph)
     expect_same_model(first.model, second.model)
     union = np.count_nonzero(first.mask | second.mask)
+    if not union:
+        messages.warn_empty_circuits()
     return float(np.count_nonzero(first.mask & second.mask) / union) if union else 1.0

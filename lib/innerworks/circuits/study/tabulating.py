@@ -70,7 +70,7 @@ class Findings:
     @cached_property
     def competence(self) -> pd.DataFrame:
         """A row per task: how well the model does it, and whether that counts as solved."""
-        return pd.DataFrame(
+        table = pd.DataFrame(
             {
                 "task": task,
                 "group": self.groups[task],
@@ -79,6 +79,11 @@ class Findings:
             }
             for task in self.tasks
         )
+        # Preferring one of two tokens that it would never say is not doing the task.
+        unlikely = [
+            task for task, rows in self.measured.previews.items() if rows.probability.mean() < NEGLIGIBLE
+        ]
+        return table.assign(solved=table.solved & ~table.task.isin(unlikely))
 
     def _faithfulness(self, measured: Measurements, name: str = "circuits") -> Estimate:
         """[circuits, tasks]"""

@@ -25,6 +25,11 @@ def in_chat(pairs: Sequence[Pair], tokenizer: Any, reply: str = "") -> list[Pair
             "leave `chat` off."
         )
 
+    if reply.endswith(" "):
+        raise InputError(
+            f"The reply {reply!r} ends in a space. Leave it out: it belongs to the answer's token."
+        )
+
     def wrap(prompt: str) -> str:
         turn = [{"role": "user", "content": prompt}]
         options = {"enable_thinking": False, "strftime_now": _FIXED_DAY.strftime}

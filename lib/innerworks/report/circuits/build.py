@@ -79,8 +79,9 @@ def _tasks(report: _Report) -> None:
     report.figure(
         "competence",
         "Competence",
-        "A task is solved if both intervals lie right of the dotted lines. The circuit of an unsolved task "
-        "means little, and its faithfulness may divide by almost zero.",
+        "A task is solved if both intervals lie right of the dotted lines, and its answers have more than "
+        "negligible probability. The circuit of an unsolved task means little, and its faithfulness may "
+        "divide by almost zero.",
         overlap.competence,
     )
 

@@ -55,7 +55,7 @@ def main_numbers(results: Results) -> pd.DataFrame:
     table = results["competence"].merge(results["baselines"], on="task")
     numbers = {
         "task": table.task,
-        "pairs": table.pairs,
+        "held-out pairs": table.pairs,
         "solved": table.solved.map({True: "yes", False: "no"}),
         "accuracy": table.accuracy.map(_number),
         "edges": table.circuit_edges,
@@ -102,7 +102,8 @@ def as_text(results: Results) -> str:
     if not results.competence.solved.all():
         parts.append(
             "The circuit of an unsolved task means little. To count as solved, a task needs enough held-out "
-            "pairs to put its accuracy clearly above one half, and a gap between clean and corrupted prompts."
+            "pairs to put its accuracy clearly above one half, a gap between clean and corrupted prompts, "
+            "and answers of more than negligible probability."
         )
     if len(results.tasks) > 1:
         shown = {
