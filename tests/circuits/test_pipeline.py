@@ -77,6 +77,7 @@ def finished(tmp_path_factory, random_hf, tokenizer):
             "circuits.share": 0.3,
             "compgen.tasks": ["mt"],
             "circuits.controls.sizes": True,
+            "circuits.controls.mean_ablation": True,
             "circuits.controls.second_scorer": True,
             "circuits.controls.exact_edges": 6,
         }

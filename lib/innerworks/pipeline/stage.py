@@ -178,7 +178,7 @@ def run_stage(
         values = read_yaml(_PARAMS)
         run = Run(parse_params(values), sys.argv[1:])
         if is_off(run):
-            logger.info("%s: switched off", " ".join([spec.name.rpartition(".")[2], *run.args]))
+            logger.info("%s: switched off", " ".join(run.args) or spec.name.rpartition(".")[2])
             main(run)
         elif parallel:
             each_needs = deals(run) if callable(deals) else _SMALL_WORKER if deals else None

@@ -2,13 +2,13 @@
 smoke:
   model: smollm2-135m
   circuits:
-    tasks: [arithmetic, word_problem, agreement, pronoun]
+    tasks: [arithmetic, word_problem, agreement]
     pairs: {find: 4, evaluate: 6, examples: 1, word_problems: generated}
     steps: 2
     share: 0.025
     verify_pairs: 1
     controls:
-      {random_circuits: 1, core: 0.8, sizes: false, second_scorer: false, mean_ablation: true, exact_edges: 0}
+      {random_circuits: 1, core: 0.8, sizes: false, second_scorer: false, mean_ablation: false, exact_edges: 0}
     statistics: {bootstrap: 50}
 
 default:
