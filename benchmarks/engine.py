@@ -1,7 +1,7 @@
 """The edge engine's time in plain forward passes, on SmolLM2-135M.
 
-Ratios are given twice. The engine's float32 products use oneDNN, and Hugging Face's MKL, which is slower on
-some processors. With oneDNN switched off both use the same library, and the ratio is the algorithm's alone.
+With AVX-512, ratios are given twice. The engine's float32 products then use oneDNN, and Hugging Face's MKL,
+which is slower on some processors. With oneDNN off both use one library, and the ratio is the algorithm's.
 """
 
 from collections.abc import Callable
@@ -14,6 +14,7 @@ import torch
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
 from innerworks.circuits.tasks.generate import TASKS, generate
+from innerworks.pipeline.kernels import uses_onednn
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 WORKLOAD = Path(__file__).parent.parent / "tests/circuits/reference/pairs/arithmetic.csv"
@@ -53,12 +54,14 @@ def run() -> list[Row]:
         "prompted": partial(circuits.attribute, model, prompted),
         "circuits": partial(circuits.cross_faithfulness, model, {"arithmetic": pairs}, found),
     }
-    same_library = {f"{name}, MKL": without_onednn(jobs[name]) for name in ("attribute", "circuits")}
-    seconds = fastest({"forward": plain_forward(model, pairs), **jobs, **same_library}, rounds=2)
+    twice = ("attribute", "circuits") if uses_onednn(model.embedding) else ()
+    same_library = {f"{name}, MKL": without_onednn(jobs[name]) for name in twice}
+    seconds = fastest({"forward": plain_forward(model, pairs), **jobs, **same_library}, rounds=3)
 
     def passes(name: str, count: int = 1) -> str:
-        ours, same = (seconds[key] / seconds["forward"] / count for key in (name, f"{name}, MKL"))
-        return f"{ours:.2f} forward passes ({same:.2f} with oneDNN off)"
+        ratios = {key: value / seconds["forward"] / count for key, value in seconds.items()}
+        same = f" ({ratios[f'{name}, MKL']:.2f} with oneDNN off)" if twice else ""
+        return f"{ratios[name]:.2f} forward passes{same}"
 
     return [
         ("EAP-IG, 5 steps, 64 pairs", f"{passes('attribute')}, {seconds['attribute']:.1f} s", "at most 10"),
