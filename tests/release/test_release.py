@@ -135,6 +135,7 @@ def test_its_documents_and_tables_open_whole():
     assert read_contents(RUN / "plots/compgen")[0].title.startswith("Table 2")
     (run,) = load_runs([str(RUN)])
     assert (set(run.metrics), run.params["circuits.share"]) == ({"circuits", "compgen"}, 0.3)
+    assert run.model["model.first_token"] == "not recorded"
 
 
 @pytest.fixture(scope="module")

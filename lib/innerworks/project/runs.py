@@ -137,11 +137,12 @@ def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) 
             label,
             ", ".join(edited),
         )
+    model = records["circuits"].model if "circuits" in records else {}
     return RunSummary(
         label,
         metrics,
         params={key: value for record in records.values() for key, value in record.params.items()},
-        model=flatten(records["circuits"].model, "model.") if "circuits" in records else {},
+        model={f"model.{key}": "not recorded" if value is None else value for key, value in model.items()},
         records=records,
         competence=_competence(label, read) if "circuits" in records else None,
     )
