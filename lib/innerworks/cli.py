@@ -1,9 +1,7 @@
 """The `innerworks` command. Each command imports what it needs when it runs, so that --help is quick."""
 
 import io
-import logging
 import sys
-import warnings
 from enum import StrEnum
 from pathlib import Path
 from typing import Annotated
@@ -211,12 +209,9 @@ def doctor(
 def main() -> None:
     """Run a command, showing warnings and the user's errors as plain lines."""
     show_messages()
-    if isinstance(
-        sys.stdout, io.TextIOWrapper
-    ):  # A console that lacks a token's characters must not end a run.
+    # A console that lacks a token's characters must not end a run.
+    if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
-    logger = logging.getLogger("innerworks")
-    warnings.showwarning = lambda message, *_, **__: logger.warning("warning: %s", message)
     try:
         app(prog_name="innerworks")
     except (InputError, OSError) as error:
