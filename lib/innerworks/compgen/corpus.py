@@ -1,7 +1,7 @@
 """Sentences with their targets, in named splits, and the folder that stores them.
 
 Splits are `train`, `validation`, `test`, `scrub`, `scrub_test`, and for each pattern `<pattern>.mask`,
-`<pattern>.validation` and `<pattern>.gen`.
+`<pattern>.validation` and `<pattern>.gen`. Scrubbing splits may be per pattern too, as `<pattern>.scrub`.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Example:
     pp_depth: int = 0
     """The longest chain of modifying prepositional phrases."""
     labels: tuple[Tokens, ...] | None = None
-    """The names of each source token's labels. Only the two scrubbing splits carry them."""
+    """The names of each source token's labels. Only scrubbing splits carry them."""
     wrong: dict[str, Tokens] = field(default_factory=dict)
     """By task, the targets under a wrong reading of the held-out phrase, in generated patterns only."""
 
@@ -57,8 +57,8 @@ class Corpus:
 
     @property
     def has_labels(self) -> bool:
-        """Whether concepts can be scrubbed, which takes sentences with trees."""
-        return "scrub" in self
+        """Whether concepts can be scrubbed, which takes labelled sentences."""
+        return any("scrub" in split.split(".") for split in self.splits)
 
     def tasks_of(self, pattern: str) -> tuple[str, ...]:
         """The tasks for which a pattern's sentences have targets."""

@@ -34,6 +34,13 @@ UPGRADES: dict[str, Sequence[Upgrade]] = {
     "circuit": [_adding(model=None, metric=None, method=None)],
     "circuit-measurements": [_adding(previews={})],
     "model-source": [_adding(first_token=None, parameters=None)],
+    # Version 2 says how the embeddings began, and whether sources have marks around them.
+    "compgen-model": [
+        lambda model: (
+            model
+            | {"architecture": {"embedding_init": "normal", "source_marks": False} | model["architecture"]}
+        )
+    ],
 }
 
 

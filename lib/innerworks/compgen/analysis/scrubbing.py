@@ -22,6 +22,7 @@ from innerworks.compgen.masks import Theta, gated_weights, sampled_weights, subn
 from innerworks.compgen.seq2seq.batches import Batch, Sentences
 from innerworks.compgen.seq2seq.model import Eraser, Transformer, padding_bias
 from innerworks.compgen.seq2seq.noise import NO_DROPOUT, Noise
+from innerworks.compgen.seq2seq.vocabulary import words_of
 
 
 class Network:
@@ -53,7 +54,10 @@ class TrainingModeNetwork(Network):
 
 
 class Words:
-    """Sentences in batches, and which positions hold a word: padding never reaches an eraser's fit."""
+    """Sentences in batches, and which positions hold a token: padding never reaches an eraser's fit.
+
+    The tokens are the words and, if the model has them, the marks around each sentence.
+    """
 
     def __init__(self, model: Transformer, sources: Sequence[Sequence[str]]) -> None:
         sentences = Sentences(model, [(source, ()) for source in sources])
@@ -66,19 +70,28 @@ class Words:
             starts[batch.rows] = size + np.arange(len(batch.rows)) * batch.source.shape[1]
             size += batch.source.numel()
         positions = [start + np.arange(length) for start, length in zip(starts, lengths, strict=True)]
-        self._words = torch.from_numpy(np.concatenate(positions)).to(self.device)
+        self._tokens = torch.from_numpy(np.concatenate(positions)).to(self.device)
+        word = -1  # no mark has this number
+        marked = [model.marked([word] * len(words_of(source))) for source in sources]
+        self._words = torch.from_numpy(np.flatnonzero(np.concatenate(marked) == word)).to(self.device)
 
     def __len__(self) -> int:
         return len(self._words)
 
+    def spread(self, labels: Tensor) -> Tensor:
+        """[words, K] -> [tokens, K]. A mark has no label."""
+        if len(labels) != len(self):
+            raise messages.labels_do_not_match(len(labels), len(self))
+        return labels.new_zeros(len(self._tokens), *labels.shape[1:]).index_copy_(0, self._words, labels)
+
     def gather(self, activations: Sequence[Tensor]) -> Tensor:
-        """A [B, S, D] for each batch -> [words, D], in the order of the sentences as they were given."""
-        return torch.cat([x.flatten(0, 1) for x in activations])[self._words]
+        """A [B, S, D] for each batch -> [tokens, D], in the order of the sentences as they were given."""
+        return torch.cat([x.flatten(0, 1) for x in activations])[self._tokens]
 
 
 @torch.no_grad()
 def through_sites(network: Network, words: Words, visit: Callable[[int, Tensor], Eraser | None]) -> None:
-    """Show `visit` each site's number and activations [words, D], and apply the eraser that it returns."""
+    """Show `visit` each site's number and activations [tokens, D], and apply the eraser that it returns."""
     model = network.model
     biases = [padding_bias(batch.source) for batch in words.batches]
     xs = [
@@ -112,9 +125,7 @@ def fit_scrubber(
     make: Callable[[int, LeaceFitter], LeaceEraser] = lambda site, fitter: fitter.eraser,
 ) -> Scrubber:
     """Erase `labels` [words, K] with LEACE, or with what `make` builds from a site's statistics."""
-    if len(labels) != len(words):
-        raise messages.labels_do_not_match(len(labels), len(words))
-    scrubber = Scrubber([], [])
+    scrubber, labels = Scrubber([], []), words.spread(labels)
 
     def fit(site: int, x: Tensor) -> Eraser:
         scrubber.fitters.append(erasure.statistics(x, labels, svd_tol))
@@ -139,7 +150,7 @@ def random_scrubber(network: Network, words: Words, like: Scrubber, *, whitened:
 
 def probe(network: Network, words: Words, labels: Tensor, erasers: Sequence[Eraser] = ()) -> list[float]:
     """For each site, how well a linear probe reads the labels from what leaves it."""
-    areas = []
+    areas, labels = [], words.spread(labels)
 
     def read(site: int, x: Tensor) -> Eraser | None:
         areas.append(erasure.probe_auc(erasers[site](x) if erasers else x, labels))

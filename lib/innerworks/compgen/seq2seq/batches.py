@@ -109,7 +109,8 @@ class Sentences:
         if [] in sources:
             raise messages.empty_sentence(sources.index([]))
         self.device = model.device
-        self._source, self._target = _Ragged(sources, self.device), _Ragged(targets, self.device)
+        self._source = _Ragged([model.marked(source) for source in sources], self.device)
+        self._target = _Ragged(targets, self.device)
         self.source_lengths, self.target_lengths = self._source.lengths, self._target.lengths
         self._lengths = np.stack([self.source_lengths, self.target_lengths], 1)
 

@@ -12,13 +12,14 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
+from typing import Literal
 
 import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from innerworks.compgen.seq2seq.noise import NO_DROPOUT, Noise
-from innerworks.compgen.seq2seq.vocabulary import PAD, Vocabulary
+from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, Vocabulary
 from innerworks.pipeline import kernels
 from innerworks.pipeline.tensors import load_tensors, save_tensors
 
@@ -36,6 +37,10 @@ class Architecture:
     width: int = 512
     feed_forward: int = 2048
     embedding_std: float = 0.5
+    embedding_init: Literal["normal", "xavier"] = "normal"
+    """The authors' `xavier` ignores `embedding_std`, and is so small that position outweighs the word."""
+    source_marks: bool = False
+    """Whether a start mark precedes each source, and a task tag and an end mark follow it."""
 
 
 def project(x: Tensor, *maps: nn.Linear) -> Tensor:
@@ -146,7 +151,7 @@ class Transformer(nn.Module):
     def __init__(self, shape: Architecture, source: Vocabulary, target: Vocabulary, seed: int = 0) -> None:
         super().__init__()
         self.shape, self.source_words, self.target_words = shape, source, target
-        self.source_embedding = nn.Embedding(len(source), shape.width)
+        self.source_embedding = nn.Embedding(len(source) + shape.source_marks, shape.width)  # the tag
         self.target_embedding = nn.Embedding(len(target), shape.width)
         self.encoder = nn.ModuleList(
             nn.ModuleDict({"attention": Attention(shape), "feed_forward": FeedForward(shape)})
@@ -166,7 +171,9 @@ class Transformer(nn.Module):
         self.output = nn.Linear(shape.width, len(target))
         generator = torch.Generator().manual_seed(seed)
         for name, module in self.named_modules():
-            if isinstance(module, nn.Embedding):
+            if isinstance(module, nn.Embedding) and shape.embedding_init == "xavier":
+                nn.init.xavier_uniform_(module.weight, generator=generator)
+            elif isinstance(module, nn.Embedding):
                 nn.init.normal_(module.weight, std=shape.embedding_std, generator=generator)
             elif isinstance(module, nn.Linear):
                 # The stock layer draws query, key and value as one [3D, D] matrix, hence the gain.
@@ -178,6 +185,10 @@ class Transformer(nn.Module):
     def device(self) -> torch.device:
         """Where the weights are."""
         return self.output.weight.device
+
+    def marked(self, source: list[int]) -> list[int]:
+        """What the encoder reads for a sentence's words. The tag's number follows the last word's."""
+        return [START, *source, len(self.source_words), END] if self.shape.source_marks else source
 
     def sites(self) -> dict[str, nn.Module]:
         """The encoder's sublayers in order. Each ends in a norm, whose output an eraser may clean."""

@@ -48,6 +48,8 @@ class ArchitectureParams(Section):
     width: Positive
     feed_forward: Positive
     embedding_std: Rate
+    embedding_init: Literal["normal", "xavier"] = "normal"
+    source_marks: bool = False
 
     @model_validator(mode="after")
     def _width_divides(self) -> Self:
