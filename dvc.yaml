@@ -190,6 +190,7 @@ stages:
     - lib/innerworks/compgen/corpus.py
     - lib/innerworks/compgen/data
     - lib/innerworks/compgen/patterns.py
+    - lib/innerworks/compgen/schemes.py
     - lib/innerworks/compgen/study/preparation.py
     - lib/innerworks/pipeline/text.py
     - ${compgen.corpus.source}
@@ -241,6 +242,7 @@ stages:
     - lib/innerworks/compgen/corpus.py
     - lib/innerworks/compgen/masks.py
     - lib/innerworks/compgen/patterns.py
+    - lib/innerworks/compgen/schemes.py
     - lib/innerworks/compgen/seq2seq
     - lib/innerworks/compgen/study/scoring.py
     - lib/innerworks/compgen/study/subnetworks.py

@@ -68,6 +68,7 @@ compgen:
     lexicon_size: 100  # nouns, names and verbs; null for all
     hints: 0           # more training sentences, with a relative clause on a held-out position
     stable_splits: true  # resizing a split leaves those above it as they are
+    scrub_per_pattern: true  # fit each pattern's erasers on sentences of its own, as the authors do
     sizes:
       train: 80000
       validation: 1000
@@ -109,6 +110,7 @@ compgen:
     penalty: 0.1        # lambda, on the share of open gates
     initial_theta: 3.0
   scrub:
+    labels: authors  # their label scheme, or nested: every NP inside one that has a PP counts too
     svd_tol: 1.0e-6  # concept-erasure's own 0.01 can leave a rare label in place
     sentences: 400   # scored after each erasure, per split; null for all
   controls:

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import pytest
 import torch
@@ -141,3 +142,15 @@ def test_an_analysis_reports_every_method_and_its_probe_sees_the_erasure(corpus)
     assert [(row["method"], row["sentences"]) for row in tables["scrubbing"]] == [(m, 5) for m in methods]
     for site in tables["sites"][:2]:
         assert site["probe_before"] > 0.75 > 0.6 > site["probe_after"]
+
+
+def test_a_pattern_is_scrubbed_on_its_own_sentences_in_the_chosen_scheme(corpus):
+    model = new_model(pairs(corpus["train"], "mt"), Architecture(layers=1, heads=2, width=32, feed_forward=8))
+    own = [example for example in corpus["scrub"] if example.pp_depth == 1]
+    corpus = replace(corpus, splits={**corpus.splits, "pp_iobj.scrub": own})
+    ranks = {}
+    for scheme in ("authors", "nested"):
+        analysis = Analysis(model, corpus, "mt", "pp_iobj", svd_tol=1e-6, sentences=2, labels=scheme)
+        assert analysis.labelled == {"scrub": own, "scrub_test": corpus["scrub_test"]}
+        ranks[scheme] = analysis.erase(Network(model), "constituency.iobj-mod", {})["sites"][0]["rank"]
+    assert ranks == {"authors": 3, "nested": 5}  # a chain's phrases all end at one word

@@ -1,8 +1,10 @@
 from functools import cache
 
+import numpy as np
 import pytest
 from nltk import BottomUpLeftCornerChartParser
 
+from innerworks.compgen.concepts import label_matrix, label_names
 from innerworks.compgen.data.generate import generate_corpus, to_example
 from innerworks.compgen.data.grammar import build_grammar
 from innerworks.compgen.data.lexicon import choose_lexicon
@@ -47,3 +49,13 @@ def readings():
         return [to_example(root[0], labelled=True) for root in parser.parse(words)]
 
     return read
+
+
+@pytest.fixture(scope="session")
+def marked():
+    def tokens_by_label(example, concept, scheme="nested"):
+        """The tokens that carry each label that any does."""
+        columns = zip(label_names(concept), label_matrix(example, concept, scheme).T, strict=True)
+        return {name: np.flatnonzero(column).tolist() for name, column in columns if column.any()}
+
+    return tokens_by_label

@@ -8,13 +8,7 @@ from innerworks.pipeline.errors import InputError
 SENTENCE = "Liam gave the girl in the room a hat on the table ."
 
 
-def marked(example, concept):
-    """The tokens that carry each label that any does."""
-    columns = zip(label_names(concept), label_matrix(example, concept).T, strict=True)
-    return {name: np.flatnonzero(column).tolist() for name, column in columns if column.any()}
-
-
-def test_constituency(readings):
+def test_constituency(readings, marked):
     (example,) = readings(SENTENCE)
     assert marked(example, "constituency.all") == {
         "NP0.first": [0, 2, 7],
@@ -38,7 +32,7 @@ def test_constituency(readings):
     assert marked(example, "constituency.subj-mod") == {}
 
 
-def test_dependency(readings):
+def test_dependency(readings, marked):
     (example,) = readings(SENTENCE)
     assert marked(example, "dependency.all") == {
         "nsubj.head": [1],
@@ -53,7 +47,7 @@ def test_dependency(readings):
     assert marked(example, "dependency.iobj-mod") == {"nmod.head": [3], "nmod.dependent": [6]}
 
 
-def test_a_passive_with_nested_phrases_and_a_to_recipient(readings):
+def test_a_passive_with_nested_phrases_and_a_to_recipient(readings, marked):
     (example,) = readings("A pen in a box on a desk was sent to Emma by Liam .")
     assert marked(example, "dependency.all") == {
         "nsubj:pass.head": [9],
@@ -68,7 +62,7 @@ def test_a_passive_with_nested_phrases_and_a_to_recipient(readings):
     assert (phrases["NP2.first"], phrases["VP.first"], phrases["VP.last"]) == ([3, 6], [8, 9], [13])
 
 
-def test_that_fills_the_gap_of_a_relative_clause(readings):
+def test_that_fills_the_gap_of_a_relative_clause(readings, marked):
     (example,) = readings("Mia found the ball that Liam kicked .")
     relations = marked(example, "dependency.all")
     assert (relations["obj.dependent"], relations["nsubj.dependent"]) == ([3, 4], [0, 5])

@@ -15,6 +15,7 @@ import numpy as np
 from innerworks.compgen import messages
 from innerworks.compgen.corpus import Example, Tokens
 from innerworks.compgen.patterns import HELD_OUT
+from innerworks.compgen.schemes import SCHEMES
 
 if TYPE_CHECKING:
     from nltk import Tree
@@ -49,12 +50,14 @@ def label_names(concept: str) -> tuple[str, ...]:
     return tuple(f"{relation}.{end}" for relation in relations for end in ("head", "dependent"))
 
 
-def label_matrix(example: Example, concept: str) -> np.ndarray:
-    """Multi-hot float32 labels, [source tokens, `label_names(concept)`]."""
+def label_matrix(example: Example, concept: str, scheme: str = "nested") -> np.ndarray:
+    """Multi-hot float32 labels, [source tokens, `label_names(concept)`], in one of `SCHEMES`."""
+    if scheme not in SCHEMES:
+        raise messages.unknown_scheme(scheme, SCHEMES)
     if example.labels is None:
         raise messages.no_labels()
     matrix = np.zeros((len(example.source), len(label_names(concept))), dtype=np.float32)
-    for row, labels in enumerate(example.labels):
+    for row, labels in enumerate(SCHEMES[scheme](example.labels)):
         for label in labels:
             if (column := _column(label, concept)) is not None:
                 matrix[row, column] = 1

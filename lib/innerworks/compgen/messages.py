@@ -119,6 +119,11 @@ def unknown_concept(concept: str, kinds: Iterable[str], variants: Iterable[str])
     )
 
 
+def unknown_scheme(scheme: str, schemes: Iterable[str]) -> InputError:
+    """For a label scheme's name that is misspelt."""
+    return InputError(f"Unknown label scheme {scheme!r}. Write {' or '.join(schemes)}.")
+
+
 def no_labels() -> InputError:
     """For a sentence outside the scrubbing splits."""
     return InputError("This sentence has no labels: only a generated corpus's scrubbing splits carry them.")

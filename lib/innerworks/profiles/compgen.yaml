@@ -6,6 +6,7 @@ smoke:
       lexicon_size: 40
       hints: 0
       stable_splits: true
+      scrub_per_pattern: true
       sizes:
         train: 600
         validation: 16
@@ -47,6 +48,7 @@ smoke:
       penalty: 0.1
       initial_theta: 3.0
     scrub:
+      labels: authors
       svd_tol: 1.0e-6
       sentences: 8
     controls:
@@ -68,6 +70,7 @@ default:
       lexicon_size: 100
       hints: 0
       stable_splits: true
+      scrub_per_pattern: true
       sizes:
         train: 80000
         validation: 1000
@@ -109,6 +112,7 @@ default:
       penalty: 0.1
       initial_theta: 3.0
     scrub:
+      labels: authors
       svd_tol: 1.0e-6
       sentences: 400
     controls:
@@ -130,6 +134,7 @@ paper:
       lexicon_size: null
       hints: 0
       stable_splits: true
+      scrub_per_pattern: true
       sizes:
         train: 80000
         validation: 2000
@@ -171,6 +176,7 @@ paper:
       penalty: 1.0
       initial_theta: 1.6094379124341003
     scrub:
+      labels: authors
       svd_tol: 1.0e-6
       sentences: null
     controls:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -21,7 +21,7 @@ from innerworks.compgen.analysis.scrubbing import (
     scrubbed_matches,
 )
 from innerworks.compgen.concepts import label_matrix
-from innerworks.compgen.corpus import Corpus, pairs
+from innerworks.compgen.corpus import Corpus, Example, pairs
 from innerworks.compgen.seq2seq.batches import Sentences
 from innerworks.compgen.seq2seq.model import Transformer
 
@@ -34,10 +34,17 @@ METHODS = {"probe": 0, "random_erasure": 2, "default_svd_tol": 1, "training_mode
 """How many further ways of erasing each control adds."""
 
 
+def labelled_split(corpus: Corpus, pattern: str, split: str) -> Sequence[Example]:
+    """A pattern's own `scrub` or `scrub_test` if it has one, or else the one that all patterns share."""
+    own = f"{pattern}.{split}"
+    return corpus[own if own in corpus else split]
+
+
 class Analysis:
     """The sentences and labels of one pattern, ready for any model with the vocabulary of `model`.
 
     `sentences` limits those scored after each erasure. The splits are shuffled, so a prefix is a fair sample.
+    `labels` names the label scheme.
     """
 
     def __init__(
@@ -49,11 +56,13 @@ class Analysis:
         *,
         svd_tol: float,
         sentences: int | None,
+        labels: str = "nested",
     ) -> None:
-        self.corpus, self.svd_tol, self.device = corpus, svd_tol, model.device
+        self.svd_tol, self.scheme, self.device = svd_tol, labels, model.device
         self.sites = list(model.sites())
+        self.labelled = {split: labelled_split(corpus, pattern, split) for split in ("scrub", "scrub_test")}
         self.words = {
-            split: Words(model, [e.source for e in corpus[split]]) for split in ("scrub", "scrub_test")
+            split: Words(model, [e.source for e in self.labelled[split]]) for split in self.labelled
         }
         self.batches = {
             name: Sentences(model, pairs(corpus[split][:sentences], task)).by_length(batch_size(model.device))
@@ -106,7 +115,7 @@ class Analysis:
     def labels(self, split: str, concept: str) -> Tensor:
         """[words, labels] of a concept over a scrubbing split, computed once."""
         if (split, concept) not in self._labels:
-            matrix = np.concatenate([label_matrix(example, concept) for example in self.corpus[split]])
+            matrix = np.concatenate([label_matrix(e, concept, self.scheme) for e in self.labelled[split]])
             self._labels[split, concept] = torch.from_numpy(matrix).to(self.device)
         return self._labels[split, concept]
 

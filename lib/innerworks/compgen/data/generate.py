@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from fractions import Fraction
-from itertools import chain
+from itertools import chain, islice
 from random import Random
 
 from nltk import Tree
@@ -15,7 +15,7 @@ from innerworks.compgen.concepts import token_labels
 from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
 from innerworks.compgen.data import surface
 from innerworks.compgen.data.clauses import Clause, analyse, misread
-from innerworks.compgen.data.grammar import Sampler, build_grammar
+from innerworks.compgen.data.grammar import SCRUBBING, Sampler, build_grammar
 from innerworks.compgen.data.japanese import translate
 from innerworks.compgen.data.lexicon import LARGEST, choose_lexicon
 from innerworks.compgen.data.logical_form import logical_form
@@ -46,12 +46,13 @@ def generate_corpus(
     scrub_test: int = 1_000,
     hints: int = 0,
     stable_splits: bool = True,
+    scrub_per_pattern: bool = False,
 ) -> Corpus:
     """Draw every split. `mask`, `mask_validation` and `gen` are sizes per pattern.
 
     The scrubbing splits are a third each of training-like, PP-IOBJ and PP-SUBJ sentences. `hints` adds to
     `train` that many sentences with a relative clause on a held-out position, half for each pattern, and
-    changes nothing else.
+    changes nothing else. Nor does `scrub_per_pattern`, which adds scrubbing splits for each pattern.
 
     With `stable_splits`, resizing a split leaves those before it as they are: see `_pool_size`. Without it,
     every size changes every split of its kind of sentence. At the default sizes the two agree.
@@ -94,9 +95,33 @@ def generate_corpus(
     for place, tree in progress(placed, messages.GENERATING, total=sum(len(dealt) for dealt, _ in drawn)):
         if place is not None:
             splits[place].append(to_example(tree, labelled=place in LABELLED))
+    if scrub_per_pattern:
+        scored = [
+            e.source for name in splits if name == "test" or name.endswith(".gen") for e in splits[name]
+        ]
+        for pattern in HELD_OUT:
+            splits |= _own_scrubbing_splits(pattern, scrubbing, scored, seed, lexicon_size)
     for name, examples in splits.items():
         Random(f"{seed} {name} order").shuffle(examples)  # so that any prefix is a fair sample
     return Corpus(splits, tuple(HELD_OUT), TASKS)
+
+
+def _own_scrubbing_splits(
+    pattern: str, sizes: Mapping[str, int], scored: Iterable[Tokens], seed: int, lexicon_size: int | None
+) -> dict[str, list[Example]]:
+    """A pattern's labelled sentences, none of which is among those `scored` after erasure.
+
+    They may be training sentences: a small lexicon has hardly a short sentence that `train` lacks.
+    """
+    sampler = Sampler(build_grammar(choose_lexicon(lexicon_size), SCRUBBING[pattern]))
+    random, count = Random(f"{seed} {pattern} scrub"), sum(sizes.values())
+    trees = _distinct_trees(
+        sampler, "train", count, random, lexicon_size or LARGEST, taken=scored, name=f"{pattern}.scrub"
+    )
+    examples = [to_example(tree, labelled=True) for tree in islice(trees, count)]
+    random.shuffle(examples)
+    dealt = iter(examples)
+    return {f"{pattern}.{name}": list(islice(dealt, size)) for name, size in sizes.items()}
 
 
 def _pool_size(kind: str, shares: Mapping[str, int]) -> int:
@@ -110,16 +135,28 @@ def _pool_size(kind: str, shares: Mapping[str, int]) -> int:
     return max(math.ceil(multiple * sizes[0]), sum(sizes))
 
 
-def _distinct_trees(sampler: Sampler, kind: str, count: int, random: Random, words: int) -> Iterator[Tree]:
-    """Trees of different sentences. Kinds differ in structure, so they cannot share a sentence."""
+def _distinct_trees(
+    sampler: Sampler,
+    kind: str,
+    count: int,
+    random: Random,
+    words: int,
+    *,
+    taken: Iterable[Tokens] = (),
+    name: str = "",
+) -> Iterator[Tree]:
+    """Trees of different sentences, other than those `taken`. Kinds differ in structure, so share none."""
+    unwanted = {" ".join(source).lower() for source in taken}
     seen: set[str] = set()
     for _ in range(DRAWS_PER_SENTENCE * count + 100):
         drawn = sampler.draw(kind, random)
         if drawn and len(drawn[1]) <= LONGEST and (sentence := " ".join(drawn[1])) not in seen:
+            if sentence.lower() in unwanted:
+                continue
             seen.add(sentence)
             yield drawn[0]
     raise InputError(
-        f"A lexicon of {words} words cannot supply {count:,} different {kind} sentences: "
+        f"A lexicon of {words} words cannot supply {count:,} different {name or kind} sentences: "
         f"{DRAWS_PER_SENTENCE} times as many draws gave {len(seen):,}. "
         "Use a larger lexicon or smaller splits."
     )

@@ -13,6 +13,7 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
 from itertools import accumulate
 from random import Random
 
@@ -79,18 +80,55 @@ INFINITIVES = {
 }
 SUBJECT_RELATIVES = {"unergative": 2, "unaccusative": 2, "transitive": 4, "double_object": 1, "to_dative": 1}
 
-BY_SHARE = 0.63
 HELD_OUT_BY_SHARE = 0.49
 NAME_SHARE = 0.3
-OBJECT_PP_SHARE = 0.275
-OBJECT_RELATIVE_SHARE = 0.071
-DEEPER_PP_SHARES = (0.2, 0.08, 0.0)
-"""How often a PP at depth 1, 2 and 3 holds another. The same in every split, so that only position is new."""
 
 
-def build_grammar(lexicon: Lexicon) -> PCFG:
+@dataclass(frozen=True)
+class Shares:
+    """How often an ordinary sentence, one of the kind `train`, has each construction and modifier."""
+
+    clauses: Choices
+    pp: Choices
+    """By position, the noun phrases that have a PP."""
+    by: float
+    """The passives that name their agent."""
+    relative: float = 0.0
+    """The direct objects that have a relative clause."""
+    deeper: tuple[float, ...] = (0.15, 0.0)
+    """The PPs at depth 1, 2 and so on that hold another."""
+
+
+# Patterns and hints nest their PPs at the rate of training, so that only the position is new.
+TRAINING = Shares(CLAUSES, pp={"dobj": 0.275}, by=0.63, relative=0.071, deeper=(0.2, 0.08, 0.0))
+SCRUBBING = {
+    "pp_iobj": Shares(
+        {"double_object": 35.2, "to_dative": 34.7, "passive_to_dative": 30.1},
+        pp={"iobj": 0.27, "dobj": 0.265, "by": 0.155},
+        by=0.51,
+    ),
+    "pp_subj": Shares(
+        {
+            "unergative": 6.3,
+            "object_omitted": 5,
+            "unaccusative": 6.8,
+            "transitive": 18.9,
+            "double_object": 8.5,
+            "to_dative": 8.4,
+            "passive": 23.2,
+            "passive_double_object": 11.6,
+            "passive_to_dative": 11.4,
+        },
+        pp={"subj": 0.24, "dobj": 0.25},
+        by=0.56,
+    ),
+}
+"""The sentences on which Kumon and Yanaka fit each pattern's erasers: single clauses, most without a PP."""
+
+
+def build_grammar(lexicon: Lexicon, shares: Shares = TRAINING) -> PCFG:
     """The grammar of every kind of sentence. `ROOT-<kind>` derives one kind."""
-    rules = _sentences() | _noun_phrases() | _words(lexicon)
+    rules = _sentences(shares) | _noun_phrases(shares) | _words(lexicon)
     symbols = {name: Nonterminal(name) for name in rules}
     productions = [
         ProbabilisticProduction(
@@ -103,7 +141,7 @@ def build_grammar(lexicon: Lexicon) -> PCFG:
     return PCFG(symbols["ROOT"], productions)
 
 
-def _sentences() -> Rules:
+def _sentences(shares: Shares) -> Rules:
     rules: Rules = {"ROOT": {f"ROOT-{kind}": 1 for kind in KINDS}}
     rules |= {f"ROOT-{kind}": {f"S-{kind} .": 1} for kind in KINDS}
 
@@ -114,7 +152,7 @@ def _sentences() -> Rules:
         name = f"VP-{construction}-{form}{variant}"
         if construction.startswith("passive"):
             core = f"V-{verb_class}-participle {rest}"
-            by = HELD_OUT_BY_SHARE if variant else BY_SHARE
+            by = HELD_OUT_BY_SHARE if variant else shares.by
             rules[name] = {f"was {name}-main": 1}
             rules[f"{name}-main"] = {core: 1 - by, f"{core} PP-by": by}
         else:
@@ -127,7 +165,7 @@ def _sentences() -> Rules:
             for c, weight in weights.items()
         }
 
-    rules["S-train"] = clauses(CLAUSES, "", "", {})
+    rules["S-train"] = clauses(shares.clauses, "", "", {})
     rules["PP-to"] = {"to NP-iobj-animate": 1}
     rules["PP-by"] = {"by NP-by-animate": 1}
     rules["SBAR-that"] = {"that S-train": 1}
@@ -159,33 +197,34 @@ def _sentences() -> Rules:
     return rules
 
 
-def _noun_phrases() -> Rules:
+def _noun_phrases(shares: Shares) -> Rules:
     def mix(*parts: tuple[float, Choices]) -> Choices:
         return {right: share * weight for share, choices in parts for right, weight in choices.items()}
 
     rules: Rules = {}
     for noun, animate in (("animate", 1.0), ("inanimate", 0.0), ("any", 0.4)):
-        shares = {"animate": animate, "inanimate": 1 - animate}
+        heads = {"animate": animate, "inanimate": 1 - animate}
         names = animate * NAME_SHARE
         plain = {"N-name": names, "DT N-animate": animate - names, "DT N-inanimate": 1 - animate}
-        with_pp = {f"NP-head-{kind} PP-mod-1": share for kind, share in shares.items()}
-        with_relative = {f"NP-head-{kind} SBAR-relative-{kind}": share for kind, share in shares.items()}
+        with_pp = {f"NP-head-{kind} PP-mod-1": share for kind, share in heads.items()}
+        with_relative = {f"NP-head-{kind} SBAR-relative-{kind}": share for kind, share in heads.items()}
+        ordinary = {
+            position: mix((1 - shares.pp.get(position, 0), plain), (shares.pp.get(position, 0), with_pp))
+            for position in ("subj", "iobj", "dobj", "by")
+        }
         for position in ("subj", "iobj", "by") if noun == "animate" else ("subj",):
-            rules[f"NP-{position}-{noun}"] = plain
+            rules[f"NP-{position}-{noun}"] = ordinary[position]
             if position != "by":
                 rules[f"NP-{position}-{noun}-pp"] = with_pp
                 rules[f"NP-{position}-{noun}-hint"] = with_relative
         if noun != "animate":
-            inner = mix((1 - OBJECT_PP_SHARE, plain), (OBJECT_PP_SHARE, with_pp))
-            rules[f"NP-dobj-{noun}-inner"] = inner
-            rules[f"NP-dobj-{noun}"] = mix(
-                (1 - OBJECT_RELATIVE_SHARE, inner), (OBJECT_RELATIVE_SHARE, with_relative)
-            )
+            rules[f"NP-dobj-{noun}-inner"] = inner = ordinary["dobj"]
+            rules[f"NP-dobj-{noun}"] = mix((1 - shares.relative, inner), (shares.relative, with_relative))
 
     places = {"in": "container", "on": "surface", "beside": "place"}
     for noun in ("animate", "inanimate", *places.values()):
         rules[f"NP-head-{noun}"] = {f"DT N-{noun}": 1}
-    for depth, deeper in enumerate(DEEPER_PP_SHARES, start=1):
+    for depth, deeper in enumerate(shares.deeper, start=1):
         rules[f"PP-mod-{depth}"] = {f"{word} NP-place-{noun}-{depth}": 1 for word, noun in places.items()}
         for noun in places.values():
             nested = f"NP-head-{noun} PP-mod-{depth + 1}"

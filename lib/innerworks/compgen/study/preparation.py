@@ -20,7 +20,9 @@ def prepare_corpus(params: CompgenParams, root: str | Path = ".") -> Corpus:
     origin = corpus_origin(params, root)
     facts = origin.facts()
     if wanted.source == GRAMMAR:
-        options = wanted.model_dump(include={"seed", "lexicon_size", "hints", "stable_splits"})
+        options = wanted.model_dump(
+            include={"seed", "lexicon_size", "hints", "stable_splits", "scrub_per_pattern"}
+        )
         corpus = generate_corpus(**options, **wanted.sizes.model_dump())
     else:
         corpus = read_corpus(wanted.source, seed=wanted.seed, train_from=wanted.train_from)

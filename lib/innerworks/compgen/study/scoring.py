@@ -11,7 +11,7 @@ import torch
 
 from innerworks.compgen import messages
 from innerworks.compgen.analysis import accuracy
-from innerworks.compgen.analysis.causal import METHODS, NOTHING, Analysis, Row, Tables
+from innerworks.compgen.analysis.causal import METHODS, NOTHING, Analysis, Row, Tables, labelled_split
 from innerworks.compgen.analysis.scrubbing import Network, TrainingModeNetwork
 from innerworks.compgen.concepts import concepts_of
 from innerworks.compgen.corpus import Corpus
@@ -133,7 +133,7 @@ class _Scoring:
         plan = {Mask(pattern, BASE): {"probe": controls["probe"]}, Mask(pattern): controls}
         plan |= {Mask(pattern, progress=at): {} for at in self.params.dynamics}
         scored = sum(len(self.corpus[s][: self.params.scrub.sentences]) for s in ("test", f"{pattern}.gen"))
-        fitted = len(self.corpus["scrub"]) / 3  # they pass through the encoder alone
+        fitted = len(labelled_split(self.corpus, pattern, "scrub")) / 3  # they pass through the encoder alone
         for mask, wanted in plan.items():
             methods = 1 + sum(METHODS[control] for control, on in wanted.items() if on)
             for concept in (NOTHING, *concepts_of(pattern)):

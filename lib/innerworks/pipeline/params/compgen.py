@@ -38,6 +38,7 @@ class CorpusParams(Section):
     train_from: Literal["train", "dev", "pooled"]
     stable_splits: bool = False
     """False for a params.yaml without the key, which so keeps the sentences that it always gave."""
+    scrub_per_pattern: bool = False
 
 
 class ArchitectureParams(Section):
@@ -85,6 +86,7 @@ class ScrubParams(Section):
 
     svd_tol: Rate
     sentences: Positive | None
+    labels: Literal["authors", "nested"] = "nested"
 
 
 class MaskControls(Section):
