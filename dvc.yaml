@@ -254,16 +254,47 @@ stages:
     outs:
     - data/compgen/results/${item.task}-${item.seed}
 
+  compgen_sweep_plan:
+    desc: Write down the sweep's settings, which params.yaml may leave out
+    cmd: python -m stages.compgen_sweep_plan
+    deps: [stages/compgen_sweep_plan.py]
+    params: [compgen]
+    outs: [data/compgen/sweep_plan.json]
+
+  compgen_sweep:
+    desc: Score masks as their budget grows
+    matrix: *cells
+    cmd: python -m stages.compgen_sweep ${item.task} ${item.seed}
+    deps:
+    - stages/compgen_sweep.py
+    - lib/innerworks/compgen/analysis/decoding.py
+    - lib/innerworks/compgen/corpus.py
+    - lib/innerworks/compgen/masks.py
+    - lib/innerworks/compgen/seq2seq
+    - lib/innerworks/compgen/study/subnetworks.py
+    - lib/innerworks/compgen/study/sweep.py
+    - lib/innerworks/pipeline/kernels.py
+    - data/compgen/corpus
+    - data/compgen/sweep_plan.json
+    - models/compgen/base/${item.task}-${item.seed}
+    params: [compgen.masks]
+    outs:
+    - data/compgen/sweep/${item.task}-${item.seed}
+
   compgen_tables:
-    desc: Gather every task and seed into tidy tables
+    desc: Gather every task and seed into tidy tables, and judge the paper's claims
     cmd: python -m stages.compgen_tables
     deps:
     - stages/compgen_tables.py
+    - lib/innerworks/compgen/study/claims.py
     - lib/innerworks/compgen/study/summary.py
+    - lib/innerworks/compgen/study/verdicts.py
     - lib/innerworks/pipeline/files.py
+    - lib/innerworks/pipeline/published.py
     - lib/innerworks/pipeline/record.py
     - data/compgen/corpus
     - data/compgen/results
+    - data/compgen/sweep
     - models/compgen/base
     - models/compgen/masks
     params: [compgen]  # all that the record names
@@ -278,6 +309,7 @@ stages:
     deps:
     - stages/compgen_report.py
     - lib/innerworks/pipeline/files.py
+    - lib/innerworks/pipeline/published.py
     - lib/innerworks/report
     - metrics/compgen
     outs:

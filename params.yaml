@@ -84,6 +84,8 @@ compgen:
     width: 96
     feed_forward: 192
     embedding_std: 0.5
+    embedding_init: xavier  # as the authors; or normal, with embedding_std
+    source_marks: true      # a start mark before each source, a tag and an end mark after it
   train:
     epochs: 1.5
     batch_size: 48
@@ -123,6 +125,14 @@ compgen:
       probe: true            # a held-out linear probe before and after
       default_svd_tol: true  # erase again with the library's tolerance
       training_mode: true    # erase again with dropout and sampled gates on
+  sweep:                       # masks scored as their budget, the summed learning rate, grows
+    models: 1                  # how many base models, seed by seed; 0 for none, null for all
+    patterns: [pp_iobj]
+    budgets: [2.2, 4.4, 8.85, 13.3, 17.7, 26.5]  # the paper's is 8.85
+    penalties: [0.1, 10.0]     # this and the next two: other values to try, one at a time
+    learning_rates: []
+    batch_sizes: []
+    sentences: 400             # scored at each budget, per split; null for all
 
 # How the work is done. No stage depends on these, so changing them reruns nothing.
 run:

@@ -26,6 +26,7 @@ from stages import (
     compgen_evaluate,
     compgen_mask,
     compgen_report,
+    compgen_sweep,
     compgen_tables,
     compgen_train,
 )
@@ -53,7 +54,7 @@ def run_study(settings):
     run(compgen_corpus, settings)
     for task in settings.compgen.tasks:
         for seed in settings.compgen.seeds:
-            for stage in (compgen_train, compgen_mask, compgen_evaluate):
+            for stage in (compgen_train, compgen_mask, compgen_evaluate, compgen_sweep):
                 run(stage, settings, task, str(seed))
     run(compgen_tables, settings)
     run(compgen_report, settings)
@@ -79,8 +80,10 @@ def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(dr
         "pp_subj_sub": {"test", "gen"},
     }
     titles = [item.title.split(".")[0] for item in read_contents("plots/compgen")]
-    assert titles[:7] == ["Table 2", *(f"Figure {number}" for number in range(4, 10))]
+    assert titles[:8] == ["The paper's claims", "Table 2", *(f"Figure {number}" for number in range(4, 10))]
     assert {"mask_controls", "random_erasure", "rival_explanations", "probes", "weights_kept"} < set(drawn)
+    assert [len(axes.get_legend_handles_labels()[1]) for axes in drawn["budget_pp_iobj"].axes] == [4, 4]
+    assert not read_table("metrics/compgen/claims.csv")["reason"].str.contains("not measured").any()
     scrubbed = read_table("metrics/compgen/scrubbing.csv")
     concepts = scrubbed.groupby(["pattern", "model", "progress", "method"])["concept"].nunique()
     assert len(concepts) == 2 * (1 + 1 + 5) and set(concepts) == {8, 9}  # 9 with the unscrubbed score
@@ -102,7 +105,12 @@ def test_the_protocol_runs_from_python_in_any_folder_and_gives_the_stages_bytes(
     settings = params(tasks=["mt"], controls={"masks": {"random_layers": False, "mixed": False}})
     root = str(tmp_path_factory.mktemp("elsewhere"))
     compgen.prepare_corpus(settings.compgen, root)
-    for step in (compgen.train_base_model, compgen.find_subnetworks, compgen.score_and_scrub):
+    for step in (
+        compgen.train_base_model,
+        compgen.find_subnetworks,
+        compgen.score_and_scrub,
+        compgen.sweep_budget,
+    ):
         step(settings.compgen, compgen.Cell("mt", 0, root), device="cpu")
     headline = compgen.summarise(settings.compgen, root)
     assert not list(Path().iterdir())

@@ -30,7 +30,7 @@ PLUMBING = {
 TRAINING = {"compgen_train", "compgen_mask"}
 COSTLY = {
     "circuits": {"attribute", "attribute_own", "verify_scores", "evaluate_circuits", "circuits_control"},
-    "compgen": {*TRAINING, "compgen_evaluate"},
+    "compgen": {*TRAINING, "compgen_evaluate", "compgen_sweep"},
 }
 
 
@@ -114,7 +114,7 @@ def test_editing_messages_progress_bars_the_launcher_or_figures_reruns_nothing_c
 def test_concepts_and_scrubbing_retrain_nothing():
     """The corpus is then made again; test_pipeline.py shows that the learned splits stay the same."""
     assert stale_after("lib/innerworks/compgen/concepts.py") == {"compgen_corpus", "compgen_evaluate"}
-    assert stale_after("lib/innerworks/compgen/analysis/*.py") == {"compgen_evaluate"}
+    assert stale_after("lib/innerworks/compgen/analysis/*.py") == {"compgen_evaluate", "compgen_sweep"}
 
 
 def test_the_code_of_costly_stages_holds_no_message():

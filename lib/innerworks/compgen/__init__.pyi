@@ -16,6 +16,8 @@ from .study.preparation import prepare_corpus
 from .study.scoring import score_and_scrub
 from .study.subnetworks import find_subnetworks
 from .study.summary import summarise
+from .study.sweep import sweep_budget
+from .study.verdicts import judge_claims
 
 __all__ = [
     "Architecture",
@@ -32,6 +34,7 @@ __all__ = [
     "find_subnetworks",
     "fit_scrubber",
     "generate_corpus",
+    "judge_claims",
     "label_matrix",
     "label_names",
     "load_mask",
@@ -47,6 +50,7 @@ __all__ = [
     "scrubbed_matches",
     "subnetwork",
     "summarise",
+    "sweep_budget",
     "train",
     "train_base_model",
     "train_mask",

@@ -15,6 +15,7 @@ logger = logging.getLogger(__name__)
 TRAINING = "Training"
 MASK = "Mask"
 MASKS = "Masks"
+SWEEP = "Sweep"
 SCORING = "Scoring and scrubbing"
 GENERATING = "Generating sentences"
 
@@ -127,6 +128,15 @@ def unknown_scheme(scheme: str, schemes: Iterable[str]) -> InputError:
 def no_labels() -> InputError:
     """For a sentence outside the scrubbing splits."""
     return InputError("This sentence has no labels: only a generated corpus's scrubbing splits carry them.")
+
+
+def log_not_swept(pattern: str, patterns: Iterable[str]) -> None:
+    """Say why a pattern has no sweep."""
+    logger.warning(
+        "compgen.sweep.patterns names %r, which is not swept: for this task the corpus has %s.",
+        pattern,
+        ", ".join(patterns) or "no patterns",
+    )
 
 
 def log_scrubbing_skipped() -> None:

@@ -22,6 +22,8 @@ smoke:
       width: 32
       feed_forward: 32
       embedding_std: 0.5
+      embedding_init: xavier
+      source_marks: true
     train:
       epochs: 2.0
       batch_size: 48
@@ -61,6 +63,14 @@ smoke:
         probe: true
         default_svd_tol: true
         training_mode: true
+    sweep:
+      models: 1
+      patterns: [pp_iobj]
+      budgets: [0.3, 0.6]
+      penalties: [1.0]
+      learning_rates: []
+      batch_sizes: []
+      sentences: 8
 
 # Sized for 2 CPU cores, with settings chosen on the validation splits.
 default:
@@ -86,6 +96,8 @@ default:
       width: 96
       feed_forward: 192
       embedding_std: 0.5
+      embedding_init: xavier
+      source_marks: true
     train:
       epochs: 1.5
       batch_size: 48
@@ -125,6 +137,14 @@ default:
         probe: true
         default_svd_tol: true
         training_mode: true
+    sweep:
+      models: 1
+      patterns: [pp_iobj]
+      budgets: [2.2, 4.4, 8.85, 13.3, 17.7, 26.5]
+      penalties: [0.1, 10.0]
+      learning_rates: []
+      batch_sizes: []
+      sentences: 400
 
 # Kumon and Yanaka's settings, from their paper and, where it is silent, their code. It needs a GPU.
 paper:
@@ -150,6 +170,8 @@ paper:
       width: 512
       feed_forward: 2048
       embedding_std: 0.5
+      embedding_init: xavier
+      source_marks: true
     train:
       epochs: 500
       batch_size: 256
@@ -189,3 +211,11 @@ paper:
         probe: true
         default_svd_tol: true
         training_mode: true
+    sweep:
+      models: 2
+      patterns: [pp_iobj, pp_subj]
+      budgets: [1.1, 2.2, 4.4, 8.85, 17.7, 35.4]
+      penalties: [0.1, 10.0]
+      learning_rates: []
+      batch_sizes: []
+      sentences: 3000

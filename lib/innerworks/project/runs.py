@@ -14,6 +14,7 @@ from innerworks.pipeline.files import parse_metrics, read_table, reading
 from innerworks.pipeline.lineage import differing_keys
 from innerworks.pipeline.record import Reader, Record, flatten
 from innerworks.project.repository import find_root, opened, reader, recorded_stages
+from innerworks.report.compgen.claims import TEXT_COLUMNS
 from innerworks.report.differences import RunSummary
 from innerworks.report.provenance import STUDIES, folder_reader, params_of, read_mapping, read_record
 
@@ -100,25 +101,27 @@ def edited_params(label: str, study: str, record: Record, read: Reader) -> list[
     return [key for key in edited if key in record.params and key in written]
 
 
-def _table(label: str, read: Reader, name: str) -> pd.DataFrame | None:
-    path = f"metrics/circuits/{name}.csv"
+def _table(
+    label: str, read: Reader, name: str, text: tuple[str, ...] = ("task", "group")
+) -> pd.DataFrame | None:
+    path = f"metrics/{name}.csv"
     if (content := read(path)) is None:
         return None
     with TemporaryDirectory() as folder, reading(f"{label}: {path}", "result table"):
         (copy := Path(folder, Path(path).name)).write_bytes(content)
         try:
-            return read_table(copy, text=("task", "group"))
+            return read_table(copy, text=text)
         except InputError as error:
             raise InputError(str(error).replace(str(copy), f"{label}: {path}")) from error
 
 
 def _competence(label: str, read: Reader) -> pd.DataFrame | None:
     """A row per task, with its own circuit's faithfulness under `own` if the run has that."""
-    if (tasks := _table(label, read, "competence")) is None:
+    if (tasks := _table(label, read, "circuits/competence")) is None:
         return None
     with reading(f"{label}: metrics/circuits/competence.csv", "result table"):
         tasks = tasks.astype({"task": str, "group": str, "solved": bool})
-        own = _table(label, read, "baselines")
+        own = _table(label, read, "circuits/baselines")
         return tasks if own is None else tasks.merge(own[["task", "own"]], on="task")
 
 
@@ -145,4 +148,6 @@ def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) 
         model={f"model.{key}": "not recorded" if value is None else value for key, value in model.items()},
         records=records,
         competence=_competence(label, read) if "circuits" in records else None,
+        claims=_table(label, read, "compgen/claims", TEXT_COLUMNS),
+        scrubbing=_table(label, read, "compgen/scrubbing", ("pattern",)),
     )

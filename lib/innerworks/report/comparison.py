@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from itertools import product
 from pathlib import Path
 from typing import Any, get_args
 
@@ -11,9 +12,10 @@ import pandas as pd
 from innerworks.pipeline.files import write_table
 from innerworks.pipeline.params.circuits import UNNAMED_GROUPS, TaskName
 from innerworks.pipeline.params.compgen import GRAMMAR
+from innerworks.pipeline.published import COMPGEN_TABLE_2
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
+from innerworks.report.compgen import across
 from innerworks.report.compgen.names import name as display_name
-from innerworks.report.compgen.summaries import PUBLISHED as COMPGEN_TABLE_2
 from innerworks.report.differences import RunSummary as RunSummary
 from innerworks.report.differences import differing_code, differing_conditions, differing_params
 from innerworks.report.style import COLOURS, HATCHES, figure, save
@@ -216,6 +218,7 @@ def _write_circuits(runs: Sequence[RunSummary], out: Path) -> None:
 
 
 def _write_compgen(runs: Sequence[RunSummary], out: Path) -> None:
+    across.write_across(runs, out)
     table = compgen_table(runs)
     write_table(out / "compgen.csv", table)
     scores = table.set_index(["task", "model", "run"]).astype(float)
@@ -238,16 +241,16 @@ def _write_compgen(runs: Sequence[RunSummary], out: Path) -> None:
 
 def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     """Write the tables and figures into `out`, and return the tables as text."""
+    # What an earlier comparison left would pass for part of this one.
+    for stem, suffix in product(("circuits", "compgen", *across.STEMS), ("csv", "png", "svg")):
+        (out / f"{stem}.{suffix}").unlink(missing_ok=True)
     for study, write in (("circuits", _write_circuits), ("compgen", _write_compgen)):
-        # What an earlier comparison left would pass for part of this one.
-        for suffix in ("csv", "png", "svg"):
-            (out / f"{study}.{suffix}").unlink(missing_ok=True)
         if having := _with(study, runs):
             write(having, out)
     params, conditions = differing_params(runs), differing_conditions(runs)
     write_table(out / "params.csv", params)
     write_table(out / "conditions.csv", conditions)
-    parts = [headlines(runs)]
+    parts = [headlines(runs), across.verdicts_text(_with("compgen", runs))]
     if not params.empty:
         parts.append(f"Params that differ\n{params.to_string(index=False, max_colwidth=40)}")
     elif len(runs) > 1:

@@ -25,6 +25,9 @@ class RunSummary:
     records: Mapping[str, Record] = field(default_factory=dict)
     competence: pd.DataFrame | None = None
     """The `task`, `group` and `solved` of each circuits task."""
+    claims: pd.DataFrame | None = None
+    scrubbing: pd.DataFrame | None = None
+    """These two are compgen's tables of those names."""
 
 
 def _differing(runs: Sequence[RunSummary], heading: str, rows: list[list[str]]) -> pd.DataFrame:

@@ -16,6 +16,7 @@ from innerworks.pipeline.params.compgen import GRAMMAR, CompgenParams
 CORPUS = Path("data/compgen/corpus")
 MASK_SPLITS = Path("data/compgen/mask_splits")
 """A corpus of only the splits that masks learn from, so that a change to the others retrains no mask."""
+SWEEP_PLAN = Path("data/compgen/sweep_plan.json")
 METRICS = Path("metrics/compgen")
 
 FINAL = 1.0
@@ -51,6 +52,11 @@ class Cell:
     def results(self) -> Path:
         """The folder of its tables."""
         return Path(self.root, f"data/compgen/results/{self.task}-{self.seed}")
+
+    @property
+    def sweep(self) -> Path:
+        """The folder of its sweep of the masks' budget, which holds no table if it was not swept."""
+        return Path(self.root, f"data/compgen/sweep/{self.task}-{self.seed}")
 
     def model_file(self, progress: float = FINAL) -> Path:
         """The base model after this share of its training."""
@@ -102,7 +108,7 @@ def corpus_origin(params: CompgenParams, root: str | Path) -> Origin:
 
 
 def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
-    """What the corpus and the cell's models, masks and results are made from, in that order."""
+    """What the corpus and the cell's models, masks, results and sweep are made from, in that order."""
     corpus, base = cell.root / CORPUS, {"the base model": cell.models}
     return [
         corpus_origin(params, cell.root),
@@ -124,14 +130,21 @@ def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
             _values(params, "scrub dynamics controls train.dropout"),
             {"the corpus": corpus, **base, "the masks": cell.masks},
         ),
+        Origin(
+            "sweep_budget",
+            cell.sweep,
+            _values(params, "masks sweep") | {"being swept": (cell.task, cell.seed) in params.swept()},
+            {"the corpus": corpus, **base},
+        ),
     ]
 
 
 def checked_origin(params: CompgenParams, cell: Cell, folder: Path, *, check: bool = True) -> Origin:
     """The origin of one of the cell's folders, once the folders before it are known not to be stale."""
+    unread = (cell.masks, cell.results) if folder == cell.sweep else ()
     for origin in origins(params, cell):
         if origin.folder == folder:
             break
-        if check:
+        if check and origin.folder not in unread:
             origin.check()
     return origin

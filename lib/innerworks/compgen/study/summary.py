@@ -10,6 +10,7 @@ from typing import Any
 import pandas as pd
 
 from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell, origins
+from innerworks.compgen.study.verdicts import judge_claims
 from innerworks.pipeline.files import read_json, read_table, write_metrics, write_table, write_text
 from innerworks.pipeline.leftovers import set_aside
 from innerworks.pipeline.params import Params
@@ -27,6 +28,10 @@ COLUMNS = {
 }
 """A table keeps its columns even where the corpus or the switches leave it without rows."""
 
+_SWEEP_COLUMNS = (
+    "task seed model pattern varied penalty learning_rate batch_size steps budget sentences "
+    "validation gen test kept"
+)
 _TEXT = ("pattern", "split", "value")
 
 
@@ -57,6 +62,17 @@ def losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
     return pd.concat(parts)[["task", "seed", "epoch", "loss"]]
 
 
+def sweeps(cells: Sequence[Cell]) -> pd.DataFrame:
+    """The curves of the cells that were swept."""
+    columns = _SWEEP_COLUMNS.split()
+    parts = [
+        read_table(file, text=_TEXT).assign(task=cell.task, seed=cell.seed)
+        for cell in cells
+        if (file := cell.sweep / "sweep.csv").exists()
+    ]
+    return pd.concat(parts)[columns] if parts else pd.DataFrame(columns=columns)
+
+
 def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
     """Table 2 as nested keys: exact match in percent, the mean over seeds."""
     metrics: dict[str, Any] = {}
@@ -83,7 +99,12 @@ def _folders(cells: Sequence[Cell]) -> list[tuple[str, Path]]:
     return [
         step
         for cell in cells
-        for step in (("training", cell.models), ("masks", cell.masks), ("scoring", cell.results))
+        for step in (
+            ("training", cell.models),
+            ("masks", cell.masks),
+            ("scoring", cell.results),
+            ("sweep", cell.sweep),
+        )
     ]
 
 
@@ -104,6 +125,7 @@ def summarise(params: CompgenParams, root: str | Path = ".", origin: Record | No
         for made in (made for cell in cells for made in origins(params, cell)):
             made.check()
     tables = {name: collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": losses(cells)}
+    tables |= {"sweep": sweeps(cells), "claims": judge_claims(tables["accuracy"], tables["scrubbing"])}
     for name, table in tables.items():
         write_table(root / METRICS / f"{name}.csv", table)
     corpus = root / CORPUS

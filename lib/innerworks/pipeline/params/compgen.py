@@ -113,6 +113,18 @@ class Controls(Section):
     scrub: ScrubControls
 
 
+class SweepParams(Section):
+    """The sweep of the masks' budget, which a params.yaml without these keys does not run."""
+
+    models: Count | None = 0
+    patterns: list[str] = ["pp_iobj"]
+    budgets: Annotated[list[Rate], Field(min_length=1)] = [2.2, 4.4, 8.85, 17.7, 35.4]
+    penalties: list[Amount] = []
+    learning_rates: list[Rate] = []
+    batch_sizes: list[Positive] = []
+    sentences: Positive | None = None
+
+
 class CompgenParams(Section):
     """The section `compgen`; docs/compgen.md explains each key."""
 
@@ -125,6 +137,11 @@ class CompgenParams(Section):
     masks: MaskParams
     scrub: ScrubParams
     controls: Controls
+    sweep: SweepParams = SweepParams()
+
+    def swept(self) -> list[tuple[str, int]]:
+        """The task and seed of each base model that is swept: the first `sweep.models`, seed by seed."""
+        return [(task, seed) for seed in self.seeds for task in self.tasks][: self.sweep.models]
 
     @field_validator("tasks", "seeds", "dynamics")
     @classmethod

@@ -11,7 +11,7 @@ import pandas as pd
 from innerworks.pipeline.files import read_table, write_table
 from innerworks.pipeline.params.compgen import GRAMMAR
 from innerworks.pipeline.record import Record
-from innerworks.report.compgen import summaries
+from innerworks.report.compgen import claims, summaries, sweep
 from innerworks.report.compgen.figures import Results, drawings
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.provenance import folder_reader
@@ -19,6 +19,8 @@ from innerworks.report.style import save
 
 METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
 SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
+LATER_SOURCES = ("claims", "sweep")
+"""Runs of earlier releases lack these."""
 
 
 def _has_built_in_corpus(root: Path, results: Results) -> bool:
@@ -29,15 +31,22 @@ def _has_built_in_corpus(root: Path, results: Results) -> bool:
     return "scrub_test" in set(results["unknown_words"]["split"])
 
 
+def _spread(rows: pd.DataFrame) -> str:
+    seeds = rows["seed"].nunique()
+    return " One seed." if seeds == 1 else f" Mean and standard deviation of {seeds} seeds."
+
+
 def build(root: str | Path = ".") -> None:
     """Read metrics/compgen under `root`, and write plots/compgen."""
     results = {
         name: read_table(root / METRICS / f"{name}.csv", text=("pattern", "split", "value"))
         for name in SOURCES
     }
+    for name in LATER_SOURCES:
+        file = root / METRICS / f"{name}.csv"
+        results[name] = read_table(file, text=claims.TEXT_COLUMNS) if file.exists() else pd.DataFrame()
     results["corpus"] = results["corpus"].astype({"value": float})
-    seeds = results["accuracy"]["seed"].nunique()
-    spread = " One seed." if seeds == 1 else f" Mean and standard deviation of {seeds} seeds."
+    spread = _spread(results["accuracy"])
     skipped = " The corpus has no trees, so concept scrubbing was skipped." * results["scrubbing"].empty
     items = []
     published = _has_built_in_corpus(Path(root), results)
@@ -46,6 +55,8 @@ def build(root: str | Path = ".") -> None:
     theirs = " The published models were trained on the authors' corpus at width 512 for 500 epochs."
     summarise: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
         "table2": partial(summaries.table2, published=published),
+        "claims": claims.table,
+        "budget": sweep.table,
         "erasers": summaries.erasers,
         "corpus": summaries.corpus,
     }
@@ -59,6 +70,7 @@ def build(root: str | Path = ".") -> None:
             sources = [(METRICS / f"{source}.csv").as_posix()]
             items.append(Item("table", title, caption, path.as_posix(), sources, section))
 
+    table("claims", "The paper's claims", claims.CAPTION, "claims", "Results")
     table(
         "table2",
         "Table 2. Exact match of base models and subnetworks",
@@ -66,12 +78,19 @@ def build(root: str | Path = ".") -> None:
         "accuracy",
         "Results",
     )
-    for drawing in drawings(results):
+    for drawing in (*drawings(results), *sweep.drawings(results["sweep"])):
         if not drawing.rows.empty:
             stem, sources = PLOTS / drawing.stem, [(METRICS / f"{drawing.source}.csv").as_posix()]
             save(drawing.draw(drawing.rows), root / stem)
-            caption = drawing.caption + spread
+            caption = drawing.caption + _spread(drawing.rows)
             items.append(Item("figure", drawing.title, caption, stem.as_posix(), sources, drawing.section))
+    table(
+        "budget",
+        "Exact match by the mask's budget",
+        "Generalisation in percent, with test accuracy in brackets.",
+        "sweep",
+        "Controls",
+    )
     table(
         "erasers",
         "What the erasers removed",

@@ -1,0 +1,153 @@
+"""How what a mask learns depends on its budget: the learning rate summed over its steps.
+
+At a constant rate a mask of a small budget is the start of one of a larger, so one run, scored along the way,
+gives a whole curve. The right rule, a wrong rule and untrained layers each get a curve at the masks' own
+settings. The right rule gets one more for each setting that is varied alone.
+"""
+
+import math
+from collections import ChainMap
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+
+import pandas as pd
+import torch
+
+from innerworks.compgen import messages
+from innerworks.compgen.analysis.decoding import exact_match
+from innerworks.compgen.corpus import Corpus, pairs
+from innerworks.compgen.masks import COPIES, gated_weights, mask_training, parted, subnetwork
+from innerworks.compgen.seq2seq.optimise import Schedule, number_type
+from innerworks.compgen.seq2seq.training import training_sentences
+from innerworks.compgen.study.layout import CORPUS, SUBNETWORK, Cell, checked_origin
+from innerworks.compgen.study.subnetworks import Mask
+from innerworks.pipeline import workers
+from innerworks.pipeline.devices import choose_device
+from innerworks.pipeline.environment import environment
+from innerworks.pipeline.files import write_json, write_table
+from innerworks.pipeline.params.compgen import CompgenParams, MaskParams
+from innerworks.pipeline.resume import Checkpoint
+
+
+@dataclass(frozen=True)
+class Curve:
+    """One run of a mask."""
+
+    mask: Mask
+    settings: MaskParams
+    varied: str | None = None
+    """The one setting that is not the study's own."""
+
+    def stops(self, budgets: list[float]) -> list[int]:
+        """The steps after which the mask is scored, from 0."""
+        return sorted({0, *(max(1, round(budget / self.settings.learning_rate)) for budget in budgets)})
+
+    def schedule(self, steps: int, sentences: int) -> Schedule:
+        """So many steps at a constant rate."""
+        given = Schedule(**self.settings.model_dump(exclude={"penalty", "initial_theta"}))
+        epochs = steps / math.ceil(sentences / given.batch_size)
+        return replace(given, epochs=epochs, warmup_epochs=0.0, decay_share=0.0)
+
+
+def plan_curves(params: CompgenParams, corpus: Corpus, task: str) -> Iterator[Curve]:
+    """Every curve that the params ask for and the corpus has targets for."""
+    sweep = params.sweep
+    others = {
+        "penalty": sweep.penalties,
+        "learning_rate": sweep.learning_rates,
+        "batch_size": sweep.batch_sizes,
+    }
+    for pattern in sweep.patterns:
+        if pattern not in corpus.patterns_of(task):
+            messages.log_not_swept(pattern, corpus.patterns_of(task))
+            continue
+        has_wrong_rule = task in corpus[f"{pattern}.mask"][0].wrong
+        for kind in (SUBNETWORK, *["wrong_rule"] * has_wrong_rule, "random_layers"):
+            yield Curve(Mask(pattern, kind), params.masks)
+        for name, values in others.items():
+            for value in sorted(set(values) - {getattr(params.masks, name)}):
+                yield Curve(Mask(pattern), params.masks.model_copy(update={name: value}), name)
+
+
+def _follow(
+    curve: Curve, params: CompgenParams, corpus: Corpus, cell: Cell, device: torch.device, kept: Checkpoint
+) -> list[dict]:
+    """Train one mask, and return a row for each stop. A wrong rule is scored on its own targets."""
+    mask, settings = curve.mask, curve.settings
+    model, wrong = mask.model(cell, device), mask.kind == "wrong_rule"
+    lessons = pairs(corpus[f"{mask.pattern}.mask"], cell.task, wrong=wrong)
+    limit = params.sweep.sentences
+    scored = {
+        **{
+            split: pairs(corpus[f"{mask.pattern}.{split}"][:limit], cell.task, wrong=wrong)
+            for split in ("validation", "gen")
+        },
+        "test": pairs(corpus["test"][:limit], cell.task),
+    }
+    stops = curve.stops(params.sweep.budgets)
+    schedule = curve.schedule(stops[-1], len(lessons))
+    sentences = training_sentences(model, lessons, schedule, COPIES)
+    optimiser, objective = mask_training(
+        model, sentences, schedule, cell.seed, settings.penalty, settings.initial_theta
+    )
+    rows = saved[1]["rows"] if (saved := kept.child("rows").load()) else []
+
+    def score(steps: int) -> None:
+        theta = optimiser.tensors["theta"].detach()
+        masked = subnetwork(model, parted(theta, gated_weights(model)))
+        rows.append(
+            {"model": mask.kind, "pattern": mask.pattern, "varied": curve.varied}
+            | settings.model_dump(include={"penalty", "learning_rate", "batch_size"})
+            | {"steps": steps, "budget": steps * settings.learning_rate, "sentences": len(scored["gen"])}
+            | {split: 100 * float(exact_match(masked, some).mean()) for split, some in scored.items()}
+            | {"kept": 100 * int((theta > 0).sum()) / theta.numel()}
+        )
+        kept.child("rows").save({}, {"rows": rows})
+
+    if not rows:
+        score(0)
+    if len(rows) < len(stops):
+        label = f"{messages.SWEEP} {mask.pattern}.{mask.kind}"
+        for done in optimiser.run(objective, sentences, cell.seed, kept.child("training"), label):
+            if done == stops[len(rows)]:  # a resumed run may pass a stop again
+                score(done)
+    return rows
+
+
+def sweep_budget(
+    params: CompgenParams,
+    cell: Cell,
+    *,
+    device: str | torch.device = "auto",
+    checkpoint: Checkpoint | str | Path | None = None,
+    check: bool = True,
+) -> None:
+    """Follow every curve of `plan_curves` over the cell's base model, and write them to `cell.sweep`.
+
+    In a group of workers, each curve is followed whole by one of them.
+
+    Args:
+        check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
+    """
+    origin, device = checked_origin(params, cell, cell.sweep, check=check), choose_device(device)
+    facts, dtype = origin.facts(), number_type(device, params.masks.precision)
+    kept = Checkpoint.of(checkpoint).keyed(facts, cell.seed, device.type, str(dtype))
+    corpus = Corpus.load(cell.root / CORPUS)
+    curves = list(plan_curves(params, corpus, cell.task)) if (cell.task, cell.seed) in params.swept() else []
+    costs = [curve.settings.batch_size / curve.settings.learning_rate for curve in curves]
+    mine = {
+        job: workers.alone(partial(_follow, curves[job], params, corpus, cell, device, kept.child(str(job))))
+        for job in workers.hand(costs)
+    }
+    parts = ChainMap(*workers.gather(mine))
+    if workers.is_leader():
+        origin.write(None)
+        (cell.sweep / "sweep.csv").unlink(missing_ok=True)
+        if curves:
+            write_table(
+                cell.sweep / "sweep.csv", pd.DataFrame([r for job in sorted(parts) for r in parts[job]])
+            )
+            write_json(cell.sweep / "environment.json", "environment", environment(device, dtype))
+        origin.write(facts)

@@ -1,0 +1,56 @@
+"""The verdicts on the paper's claims, for reading: of one run in full, and of several side by side."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import pandas as pd
+
+from innerworks.report.compgen.names import name
+
+TEXT_COLUMNS = ("claim", "published", "pattern", "control", "reason")
+CAPTION = (
+    "In points of exact match, with the standard deviation over seeds and the 90% interval, which includes "
+    "the sentences' sampling error. A claim holds if its interval lies wholly on the claimed side of the "
+    "bound, and fails if wholly on the other, but only where every control is met in the same way. All else "
+    "cannot be told. A verdict is about this run's models, and with one seed about that one model."
+)
+
+
+def _ours(row: Mapping[Any, Any]) -> str:
+    if pd.isna(row["ours"]):
+        return ""
+    return f"{row['ours']:.1f}" + ("" if pd.isna(row["deviation"]) else f" ± {row['deviation']:.1f}")
+
+
+def table(claims: pd.DataFrame) -> pd.DataFrame:
+    """A row per claim, pattern and task."""
+    return pd.DataFrame(
+        {
+            "Claim": f"{row['claim']}. {row['text']}",
+            "Of": f"{name(row['task'])}, {name(row['pattern'])}",
+            "Verdict": row["verdict"] + ("" if pd.isna(row["reason"]) else f": {row['reason']}"),
+            "Measure": row["measure"],
+            "Published": row["published"],
+            "Ours": _ours(row),
+            "Interval": "" if pd.isna(row["ours"]) else f"{row['low']:.1f} to {row['high']:.1f}",
+            "Controls": row["control"],
+        }
+        for row in claims.to_dict("records")
+    )
+
+
+def across(runs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """A column per run, by its label, with the verdict and in brackets the measure."""
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    for label, claims in runs.items():
+        for row in claims.to_dict("records"):
+            start = {
+                "claim": f"{row['claim']}. {row['text']}",
+                "of": f"{name(row['task'])}, {name(row['pattern'])}",
+                "published": row["published"],
+            }
+            shown = rows.setdefault((row["claim"], row["pattern"], row["task"]), start)
+            shown[label] = row["verdict"] + (f" ({_ours(row)})" if _ours(row) else "")
+    return pd.DataFrame([rows[key] for key in sorted(rows)], columns=["claim", "of", "published", *runs])

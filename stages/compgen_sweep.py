@@ -1,0 +1,25 @@
+"""Sweep the budget of one base model's masks. Arguments: task, seed."""
+
+from innerworks.compgen.seq2seq.optimise import number_type
+from innerworks.compgen.study.layout import Cell
+from innerworks.compgen.study.subnetworks import worker_bytes
+from innerworks.compgen.study.sweep import sweep_budget
+from innerworks.pipeline.stage import Run, run_stage
+
+
+def is_off(run: Run) -> bool:
+    """Whether the sweep leaves this model out."""
+    cell = Cell.from_args(run.args)
+    return (cell.task, cell.seed) not in run.params.compgen.swept()
+
+
+def main(run: Run) -> None:
+    """Write data/compgen/sweep/TASK-SEED."""
+    params, cell = run.params.compgen, Cell.from_args(run.args)
+    if not is_off(run):
+        run.announce(number_type(run.device, params.masks.precision))
+    sweep_budget(params, cell, device=run.device, checkpoint=run.checkpoint("work"), check=False)
+
+
+if __name__ == "__main__":
+    run_stage(main, parallel=True, deals=lambda run: worker_bytes(run.params.compgen), is_off=is_off)

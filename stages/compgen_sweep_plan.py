@@ -1,0 +1,19 @@
+"""Write down what the sweep is asked for.
+
+DVC refuses a stage that lists a key which params.yaml lacks, and `compgen.sweep` may be left out. So the
+sweep depends on this file, which changes only when its own settings do.
+"""
+
+from innerworks.compgen.study.layout import SWEEP_PLAN
+from innerworks.pipeline.files import write_json
+from innerworks.pipeline.stage import Run, run_stage
+
+
+def main(run: Run) -> None:
+    """Write data/compgen/sweep_plan.json."""
+    params = run.params.compgen
+    write_json(SWEEP_PLAN, "compgen-sweep-plan", params.sweep.model_dump() | {"models": params.swept()})
+
+
+if __name__ == "__main__":
+    run_stage(main)

@@ -1,0 +1,143 @@
+"""The verdicts, on made-up tables whose right answer is known."""
+
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from scipy import stats
+
+from innerworks.compgen import judge_claims
+from innerworks.compgen.study.verdicts import estimate
+from innerworks.pipeline.files import read_table, write_table
+from innerworks.pipeline.published import COMPGEN_TABLE_2
+from innerworks.report.compgen import across, claims
+from innerworks.report.differences import RunSummary
+
+CONCEPTS = [
+    f"{kind}.{variant}"
+    for kind in ("constituency", "dependency")
+    for variant in ("all", "iobj-mod", "subj-mod", "dobj-mod")
+]
+
+
+def tables(seeds=3, *, wrong=0.0, random=0.9, left=25.0, early_test=99.0, checkpoints=(0.2, 0.4, 1.0)):
+    """A translation run like the paper's: its Table 2, and what its text says of its figures."""
+    accuracy, scrubbing = [], []
+    for seed in range(seeds):
+        for at in checkpoints:
+            start = {"task": "mt", "seed": seed, "progress": at, "sentences": 3000}
+            for (task, pattern, split), (mean, _) in COMPGEN_TABLE_2.items():
+                value = mean - 20 if at < 1 and pattern and split != "test" else mean
+                value = early_test if at < 1 and split == "test" else value
+                row = {
+                    "model": "subnetwork" if pattern else "base",
+                    "pattern": pattern or None,
+                    "split": split,
+                }
+                accuracy += [start | row | {"exact_match": value}] * (task == "mt")
+            for pattern in ("pp_iobj", "pp_subj"):
+                row, whole = start | {"pattern": pattern}, COMPGEN_TABLE_2["mt", pattern, f"{pattern}.gen"][0]
+                accuracy += [
+                    row | {"model": "wrong_rule", "split": f"{pattern}.wrong", "exact_match": wrong},
+                    row | {"model": "random_layers", "split": f"{pattern}.gen", "exact_match": 0.0},
+                ]
+                row |= {"model": "subnetwork", "method": "leace"}
+                scrubbing.append(row | {"concept": "none", "gen": whole})
+                for concept in CONCEPTS:
+                    kept = {"iobj-mod": left, "dobj-mod": whole + 8}.get(concept.partition(".")[2], 1.0)
+                    scrubbing += [
+                        row | {"concept": concept, "gen": kept + seed / 2},
+                        row | {"concept": concept, "method": "random_whitened", "gen": random * whole},
+                    ]
+    return pd.DataFrame(accuracy), pd.DataFrame(scrubbing)
+
+
+def not_holding(*args, **changes):
+    judged = judge_claims(*(args or tables(**changes)))
+    return dict(judged.query("verdict != 'holds'")[["claim", "verdict"]].to_numpy())
+
+
+@pytest.mark.parametrize("seeds", [1, 3])
+def test_a_run_like_the_papers_upholds_every_claim_with_the_published_measures(seeds):
+    judged = judge_claims(*tables(seeds))
+    assert set(judged["verdict"]) == {"holds"} and set(judged["reason"]) == {""}
+    assert len(judged) == 18 and set(judged["claim"].str[0]) == set("1234567")
+    from_table_2 = judged[judged["claim"].isin(["1", "2a", "2b"])]
+    assert list(from_table_2["ours"]) == pytest.approx(list(from_table_2["published"].astype(float)))
+
+
+def test_no_remainder_fails_where_random_erasure_is_harmless():
+    assert not_holding(left=0.0) == {"4": "fails", "5a": "fails", "5b": "cannot be told"}
+
+
+@pytest.mark.parametrize("left", [0.0, 25.0])
+def test_blunt_erasure_leaves_every_claim_about_erasure_untold_whichever_way_it_points(left):
+    erasures = ["3a", "3b", "4", "5a", "5b", "6a", "6b", "6c", "6d"]
+    assert not_holding(left=left, random=0.3) == dict.fromkeys(erasures, "cannot be told")
+
+
+def test_a_mask_that_learns_a_wrong_rule_shows_nothing_of_the_model():
+    assert not_holding(wrong=80.0) == {"2a": "cannot be told"}
+    assert set(judge_claims(*tables(wrong=80.0)).query("claim == '2a'")["reason"]) == {
+        "wrong rule is above 10"
+    }
+
+
+def test_a_rise_while_the_task_is_still_being_learned_is_not_the_papers():
+    assert not_holding(early_test=60.0) == {"7a": "cannot be told", "7b": "cannot be told"}
+
+
+def test_a_measure_near_its_bound_is_untold():
+    assert not_holding(left=9.8)["4"] == "cannot be told"
+
+
+def test_what_was_not_measured_is_untold_and_named():
+    accuracy, scrubbing = tables(checkpoints=(0.2, 1.0))
+    assert not_holding(accuracy, scrubbing).keys() == {"5a", "5b", "7a", "7b"}
+    judged = judge_claims(accuracy.query("model != 'wrong_rule'"), scrubbing.iloc[:0]).set_index("claim")
+    assert set(judged.query("verdict == 'holds'").index) == {"1", "2b"}
+    assert set(judged.loc["2a", "reason"]) == {"wrong rule was not measured"}
+
+
+def test_the_paper_claims_nothing_of_other_patterns():
+    accuracy, scrubbing = tables()
+    assert judge_claims(accuracy.replace({"pp_iobj": "mine", "pp_subj": "yours"}), scrubbing).empty
+
+
+@settings(max_examples=30, derandomize=True, deadline=None)
+@given(st.lists(st.integers(0, 100), min_size=2, max_size=6, unique=True))
+def test_with_endless_sentences_the_interval_is_students(values):
+    found = estimate([(1, pd.DataFrame({"percent": values, "sentences": 10**14}))])
+    expected = stats.ttest_1samp(values, 0).confidence_interval(0.9)
+    assert (found.low, found.high) == pytest.approx(tuple(expected), abs=1e-3)
+
+
+@pytest.mark.parametrize(("seeds", "spread"), [(1, 0.0), (3, 0.0), (3, 3.0)])
+def test_a_measure_at_its_bound_is_called_above_it_in_about_5_percent_of_runs_at_most(seeds, spread):
+    random, called = np.random.default_rng(0), 0
+    for _ in range(400):
+        percent = random.binomial(400, 0.1) / 4 + random.normal(0, spread, seeds)  # the sentences are shared
+        called += estimate([(1, pd.DataFrame({"percent": percent.clip(0), "sentences": 400}))]).low > 10
+    assert 0 < called <= 28
+
+
+def test_runs_are_compared_by_verdict_and_by_width(tmp_path):
+    def summary(label, width, **changes):
+        accuracy, scrubbing = tables(**changes)
+        write_table(file := tmp_path / "claims.csv", judge_claims(accuracy, scrubbing))
+        judged = read_table(file, text=claims.TEXT_COLUMNS)
+        assert len(claims.table(judged)) == len(judged)
+        return RunSummary(
+            label, {}, {"compgen.architecture.width": width}, claims=judged, scrubbing=scrubbing
+        )
+
+    runs = [summary("wide", 256), summary("narrow", 96, seeds=1, left=0.0), RunSummary("old", {}, {})]
+    (line,) = (line for line in across.verdicts_text(runs).splitlines() if line.startswith("4."))
+    assert line.split()[-9:] == ["10", "to", "40", "holds", "(25.5", "±", "0.5)", "fails", "(0.0)"]
+    assert "old was made before" in across.verdicts_text(runs)
+    across.write_across(runs, tmp_path)
+    rows = read_table(tmp_path / "compgen_width.csv").query("concept == 'constituency.iobj-mod'")
+    means = rows.groupby(["method", "width"])["gen"].mean()
+    assert means["leace"].to_dict() == {96: 0, 256: 25.5} and set(means["none"].round(6)) == {91.4}
+    assert (tmp_path / "compgen_width.png").exists()
