@@ -97,6 +97,7 @@ compgen:
     clip: 1.0         # of the gradient's norm; null for none
     dropout: 0.0
     precision: auto   # float32, bfloat16, or auto: bfloat16 where the hardware has it
+    embedding_boost: 1.0  # embeddings learn at this multiple of the rate
   dynamics: [0.2, 0.5]  # earlier checkpoints to mask and scrub, as shares of training
   masks:
     epochs: 1.0

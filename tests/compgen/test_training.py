@@ -137,13 +137,23 @@ def test_a_diverged_loss_is_an_error_and_is_never_saved(untrained, reversals, tm
     )
 
 
-def test_steps_equal_plain_adamw_on_the_mean_token_loss(untrained, reversals):
+@pytest.mark.parametrize("boost", [1, 4])
+def test_steps_equal_plain_adamw_on_the_mean_token_loss(untrained, reversals, boost):
     pairs, plain = reversals[:16], copy.deepcopy(untrained)
-    schedule = Schedule(epochs=3, batch_size=16, learning_rate=1e-3, weight_decay=0.5, precision="float32")
+    schedule = Schedule(
+        epochs=3,
+        batch_size=16,
+        learning_rate=1e-3,
+        weight_decay=0.5,
+        precision="float32",
+        embedding_boost=boost,
+    )
     (loss,) = train(untrained, pairs, schedule)
 
     decays = {p: p.dim() == 2 and "embedding" not in name for name, p in plain.named_parameters()}
     adam = torch.optim.AdamW([{"params": [p], "weight_decay": 0.5 * yes} for p, yes in decays.items()], 1e-3)
+    for group, (name, _) in zip(adam.param_groups, plain.named_parameters(), strict=True):
+        group["lr"] *= boost if "embedding" in name else 1
     (batch,), losses = Sentences(plain, pairs).by_length(16), []
     for _ in range(3):
         adam.zero_grad()

@@ -35,6 +35,7 @@ smoke:
       clip: 1.0
       dropout: 0.1
       precision: float32
+      embedding_boost: 1.0
     dynamics: [0.5]
     masks:
       epochs: 1.0
@@ -109,6 +110,7 @@ default:
       clip: 1.0
       dropout: 0.0
       precision: auto
+      embedding_boost: 1.0
     dynamics: [0.2, 0.5]
     masks:
       epochs: 1.0
@@ -183,6 +185,7 @@ paper:
       clip: null
       dropout: 0.1
       precision: auto
+      embedding_boost: 1.0
     dynamics: [0.2, 0.4, 0.6, 0.8]
     masks:
       epochs: 300

@@ -50,6 +50,8 @@ class Schedule:
     clip: float | None = None
     dropout: float = 0.0
     precision: Precision = "auto"
+    embedding_boost: float = 1.0
+    """Embeddings learn at this multiple of the rate. Small ones take long to grow at a wide model's rate."""
 
     def steps(self, sentences: int) -> int:
         """How many updates training on so many sentences takes; at least one."""
@@ -83,7 +85,7 @@ def token_loss(logits: Tensor, expected: Tensor, tokens_per_batch: Tensor) -> Te
 
 
 class Optimiser:
-    """AdamW on named tensors, with weight decay on those in `decayed`.
+    """AdamW on named tensors, with weight decay on those in `decayed`, and the boost on `embeddings`.
 
     It calls AdamW as a function, since a `torch.optim` class spends seconds importing the compiler.
     """
@@ -94,8 +96,10 @@ class Optimiser:
         decayed: Collection[str],
         schedule: Schedule,
         *,
+        embeddings: Collection[str] = (),
         compile: bool = False,
     ) -> None:
+        self.embeddings = set(embeddings)
         self.tensors, self.decayed, self.schedule, self.compile = tensors, set(decayed), schedule, compile
         self.device = next(iter(tensors.values())).device
         self.dtype = number_type(self.device, schedule.precision)
@@ -163,15 +167,19 @@ class Optimiser:
                 torch._foreach_mul(gradients, (self.schedule.clip / (norm + 1e-6)).clamp(max=1.0))
             )
         by_name = dict(zip(self.tensors, gradients, strict=True))
-        for decays, decay in ((True, self.schedule.weight_decay), (False, 0.0)):
-            names = [name for name in self.tensors if (name in self.decayed) == decays]
+        groups: dict[tuple[float, float], list[str]] = {}
+        for name in self.tensors:
+            decay = self.schedule.weight_decay if name in self.decayed else 0.0
+            boost = self.schedule.embedding_boost if name in self.embeddings else 1.0
+            groups.setdefault((decay, boost), []).append(name)
+        for (decay, boost), names in groups.items():
             values, slopes, steps, means, squares = (
                 [part[name] for name in names] for part in (self.tensors, by_name, *self.state.values())
             )
             settings: dict[str, Any] = {"beta1": 0.9, "beta2": self.schedule.beta2, "eps": 1e-8}
             settings |= {"foreach": False, "fused": fused, "capturable": self.compile}
             settings |= {"amsgrad": False, "maximize": False}
-            adamw(values, slopes, means, squares, [], steps, lr=rate, weight_decay=decay, **settings)
+            adamw(values, slopes, means, squares, [], steps, lr=rate * boost, weight_decay=decay, **settings)
 
     def run(
         self, objective: Objective, sentences: Sentences, seed: int, checkpoint: Checkpoint, label: str

@@ -60,7 +60,10 @@ def weight_training(
 ) -> tuple[Optimiser, Objective]:
     """What `train` minimises and how. Matrices decay; embeddings, biases and norms do not."""
     matrices = {f"{name}.weight" for name, module in model.named_modules() if isinstance(module, nn.Linear)}
-    optimiser = Optimiser(dict(model.named_parameters()), matrices, schedule, compile=compile)
+    tables = ("source_embedding.weight", "target_embedding.weight")
+    optimiser = Optimiser(
+        dict(model.named_parameters()), matrices, schedule, embeddings=tables, compile=compile
+    )
     tokens = torch.tensor(sentences.tokens_per_batch(schedule.batch_size), device=model.device)
     loss = optimiser.prepared(_loss)
 

@@ -74,6 +74,12 @@ class ScheduleParams(Section):
     precision: Literal["auto", "float32", "bfloat16"]
 
 
+class TrainParams(ScheduleParams):
+    """A schedule, with the multiple of its rate at which embeddings learn."""
+
+    embedding_boost: Rate = 1.0
+
+
 class MaskParams(ScheduleParams):
     """A schedule, with the gates' penalty and their start."""
 
@@ -132,7 +138,7 @@ class CompgenParams(Section):
     seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)]
     corpus: CorpusParams
     architecture: ArchitectureParams
-    train: ScheduleParams
+    train: TrainParams
     dynamics: list[Annotated[float, Field(gt=0, lt=1)]]
     masks: MaskParams
     scrub: ScrubParams
