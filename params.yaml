@@ -64,6 +64,8 @@ compgen:
   corpus:
     source: lib/innerworks/compgen/data/grammar.py  # the built-in grammar, or a folder with your own corpus
     train_from: train  # for a folder without a train file: dev or pooled
+    files: null        # for a folder whose names do not tell: {train: a.tsv, test: b.tsv, gen: c.tsv}
+    columns: null      # for files with other columns than COGS's: [source, mt, skip, category]
     seed: 0
     lexicon_size: 100  # nouns, names and verbs; null for all
     hints: 0           # more training sentences, with a relative clause on a held-out position

@@ -179,10 +179,10 @@ def test_an_empty_target_is_noted_with_its_line_and_shifts_nothing(tmp_path):
     assert all(e.source[1] == e.targets["sp"][0] for e in corpus["train"])
 
 
-def test_japanese_without_spaces_is_noted(tmp_path):
+def test_targets_without_spaces_are_noted(tmp_path):
     files = parallel("train", range(20))
-    files["train_ja.txt"] = files["train_ja.txt"].replace(" ", "")
-    assert read_corpus(write(tmp_path, files)).notes[0].startswith("Every mt target is one token.")
+    files["train_lf.txt"] = files["train_lf.txt"].replace(" ", "")
+    assert read_corpus(write(tmp_path, files)).notes[0].startswith("Every sp target is one token.")
 
 
 TRAIN = parallel("train", range(20))

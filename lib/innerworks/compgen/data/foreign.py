@@ -1,62 +1,76 @@
-"""Read someone else's corpus from a folder into disjoint splits. docs/compgen-data.md gives the rules."""
+"""Read someone else's corpus from a folder into disjoint splits. docs/compgen-corpora.md gives the rules."""
 
 from __future__ import annotations
 
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from random import Random
 from typing import Literal, get_args
 
-from innerworks.compgen.corpus import TASKS, Corpus, Example
-from innerworks.compgen.data.text_files import read_parallel, read_tsv
+from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
+from innerworks.compgen.data import raw_text
+from innerworks.compgen.data.file_names import (
+    GEN,
+    NAMING,
+    Files,
+    Table,
+    tables_as_given,
+    tables_by_name,
+    visible_files,
+)
+from innerworks.compgen.data.text_files import IN_DISTRIBUTION, Rows, check_columns, example_of, read_rows
 from innerworks.pipeline.errors import InputError
 
 Groups = dict[str, list[Example]]
+Tables = dict[Table, Rows]
 TrainFrom = Literal["train", "dev", "pooled"]
 
-PARTS = {"train": "train", "test": "test"} | dict.fromkeys(("dev", "val", "valid", "validation"), "dev")
-SIDES = {
-    **dict.fromkeys(("en", "src", "source"), "source"),
-    **dict.fromkeys(("ja", "mt", "tgt", "target"), "mt"),
-    **dict.fromkeys(("lf", "sp"), "sp"),
-}
-IN_DISTRIBUTION = "in_distribution"
 FEWEST_TO_SPLIT = 10
-NAMING = (
-    "Files are NAME.tsv, or NAME_en.txt with NAME_ja.txt or NAME_lf.txt or both, "
-    "where NAME is train, dev, test, gen or gen_PATTERN."
-)
-
-_NAME = f"(?P<name>{'|'.join(PARTS)}|gen(?:[._-].+)?)"
-_TSV = re.compile(rf"{_NAME}\.tsv")
-_PARALLEL = re.compile(rf"{_NAME}[._-](?P<side>{'|'.join(SIDES)})(?:\.txt)?")
 
 
 def read_corpus(
-    folder: Path | str, *, seed: int = 0, train_from: TrainFrom = "train", carve_gen: bool = False
+    folder: Path | str,
+    *,
+    seed: int = 0,
+    train_from: TrainFrom = "train",
+    carve_gen: bool = False,
+    files: Files | None = None,
+    columns: Sequence[str] | None = None,
 ) -> Corpus:
     """Read the files in `folder` and its direct subfolders. `Corpus.notes` says what was changed or left out.
 
     A folder without a train file needs `train_from`: "dev" trains on the dev files and keeps the test files
     for testing, and "pooled" splits the two together anew. In a folder without a generalisation set,
     `carve_gen` holds out the sentences with a PP inside a PP. No evaluated sentence is ever in `train`.
+
+    Args:
+        files: Each split's file or parallel files, such as `{"train": "a.tsv", "gen": "b.tsv"}`, where their
+            names do not tell. No other file is then read.
+        columns: What each column holds: "source", "mt", "sp", "category" or "skip".
     """
     folder = Path(folder)
     if not folder.is_dir():
         raise InputError(f"The corpus {folder} is not a folder. {NAMING}")
     notes: list[str] = []
-    parts, patterns = _read_folder(folder, notes)
+    if columns is not None:
+        check_columns(columns)
+    if files:
+        found = list(tables_as_given(folder, files, sides_by_name=not columns))
+    else:
+        found = tables_by_name(folder, visible_files(folder), notes)
+    tables = _segmented({table: read_rows(table, columns, notes) for table in found}, notes)
+    _refuse_two_notations(tables)
+    parts, patterns = _sorted_out(tables, notes)
+    if not parts:
+        raise InputError("compgen.corpus.files names no train, dev or test file.")
     tasks = _common_tasks(_pool(parts), TASKS, "train, dev and test", notes)
     parts = {name: _with_tasks(examples, tasks) for name, examples in parts.items()}
-    for task in tasks:
-        if all(len(e.targets[task]) == 1 for e in _pool(parts)):
-            notes.append(
-                f"Every {task} target is one token. If they are sentences, put spaces between words."
-            )
+    notes += _warnings(_pool(parts), patterns, tasks)
     parts = _with_train(folder, parts, train_from, notes)
     if carve_gen and not patterns:
         patterns = {"pp_recursion": [e for e in _pool(parts) if e.pp_depth > 1]}
@@ -71,7 +85,7 @@ def read_corpus(
         gen, rest = _carve(examples, 0.4, f"{seed} {name}", what)
         validation, mask = rest[: len(examples) // 10], rest[len(examples) // 10 :]
         splits |= {f"{name}.mask": mask, f"{name}.validation": validation, f"{name}.gen": gen}
-    splits = _in_distribution(parts, _pool(splits), seed, notes) | splits
+    splits = _in_distribution(parts, _pool(splits), _primitives(tables), seed, notes) | splits
 
     if not patterns:
         notes.append("The corpus has no generalisation set, so there are no subnetworks to search for.")
@@ -81,62 +95,104 @@ def read_corpus(
     return Corpus(splits, tuple(patterns), tasks, portable)
 
 
-def _read_folder(folder: Path, notes: list[str]) -> tuple[Groups, Groups]:
-    """The examples of train, dev and test, and those of each generalisation set."""
-    parts, patterns = defaultdict(list), defaultdict(list)
-    ignored: list[Path] = []
-    for place in [folder, *(path for path in _visible(folder) if path.is_dir())]:
-        for name, rows in _read_files(place, ignored, notes):
-            part = PARTS.get(name)
-            named_by_file = name[len("gen_") :] or (place.name if place != folder else "gen")
-            for example, category in rows:
-                if part in ("train", "dev") or (part and not category):
-                    parts[part].append(example)
-                elif (pattern := _pattern_name(category or named_by_file)) == IN_DISTRIBUTION:
-                    parts["test"].append(example)
-                else:
-                    patterns[pattern].append(example)
-    names = ", ".join(path.relative_to(folder).as_posix() for path in ignored[:10])
-    if not parts:
-        unread = f" Not read: {names}." if ignored else ""
-        raise InputError(f"{folder} has no train, dev or test files. {NAMING}{unread}")
-    if ignored:
-        notes.append(f"Files not read, because of their names ({len(ignored)}): {names}.")
+def _segmented(tables: Tables, notes: list[str]) -> Tables:
+    """The tables with tokens, if they hold raw text. All are judged together, so that all get the same."""
+    targets = [e.targets["mt"] for rows in tables.values() for e in rows.examples if "mt" in e.targets]
+    raw = sum(len(target) == 1 and raw_text.is_japanese(target[0]) for target in targets)
+    if not raw or raw < 0.9 * len(targets):  # a name in Latin letters may have a space
+        return tables
+    notes.append(
+        "The Japanese has no spaces: it is split into characters, and English punctuation from words."
+    )
+
+    def segmented(example: Example) -> Example:
+        targets = {task: raw_text.characters(t) if task == "mt" else t for task, t in example.targets.items()}
+        return example_of(raw_text.words_and_marks(example.source), targets)
+
+    return {table: replace(rows, examples=[*map(segmented, rows.examples)]) for table, rows in tables.items()}
+
+
+def _refuse_two_notations(tables: Tables) -> None:
+    """Tables of one part are pooled, which is wrong if they give the same sentences other targets."""
+    targets = {table: {e.source: e.targets for e in rows.examples} for table, rows in tables.items()}
+    for one, other in combinations(tables, 2):
+        ours, theirs = targets[one], targets[other]
+        shared = ours.keys() & theirs.keys() if one.part == other.part else ()
+        differ = sum(any(theirs[s].get(task, t) != t for task, t in ours[s].items()) for s in shared)
+        if 2 * differ > min(len(ours), len(theirs)):
+            raise InputError(
+                f"{one.paths[0]} and {other.paths[0]} give the same {differ:,} sentences different targets, "
+                "so they are two notations. Set compgen.corpus.source to the folder of one, "
+                "or list its files in compgen.corpus.files."
+            )
+
+
+def _sorted_out(tables: Tables, notes: list[str]) -> tuple[Groups, Groups]:
+    """The examples of train, dev and test, and those of each generalisation set.
+
+    A test file may hold generalisation sets too, but not under a category that the model learns from.
+    """
+    learned = [rows for table, rows in tables.items() if table.part in ("train", "dev")]
+    seen = {_slug(category) for rows in learned for category in set(rows.categories)}
+    parts, patterns, stayed = defaultdict(list), defaultdict(list), set()
+    for table, rows in tables.items():
+        for example, category in zip(rows.examples, rows.categories, strict=True):
+            if table.part != GEN and (table.part != "test" or not category):
+                parts[table.part].append(example)
+            elif (slug := _slug(category or table.pattern)) == IN_DISTRIBUTION:
+                parts["test"].append(example)
+            elif table.part == "test" and slug in seen:
+                parts["test"].append(example)
+                stayed.add(slug)
+            else:
+                patterns[_pattern_name(category or table.pattern)].append(example)
+    if stayed:
+        notes.append(
+            f"Categories that stay in test, since train or dev has them: {', '.join(sorted(stayed))}."
+        )
     return dict(parts), dict(sorted(patterns.items()))
 
 
-def _visible(folder: Path) -> list[Path]:
-    try:
-        return sorted(path for path in folder.iterdir() if not path.name.startswith((".", "__")))
-    except OSError as error:
-        raise InputError(f"Cannot list {folder}: {error.strerror}.") from error
+def _warnings(examples: list[Example], patterns: Groups, tasks: tuple[str, ...]) -> list[str]:
+    """Notes on targets that can be read, but that a model will hardly match."""
+    notes = []
+    for task in tasks:
+        if all(len(e.targets[task]) == 1 for e in examples):
+            notes.append(
+                f"Every {task} target is one token. If they are sentences, put spaces between words."
+            )
+        words = {word for e in examples for word in e.targets[task]}
+        held_out = [e.targets[task] for e in _pool(patterns) if task in e.targets]
+        if held_out and not any(map(words.issuperset, held_out)):
+            notes.append(
+                f"Every {task} target of the generalisation sets has a token that the other files lack. "
+                "Check that all files are in one notation."
+            )
+    forms = [(e.targets["sp"], len(e.source)) for e in examples if "sp" in tasks]
+    if 2 * sum(any(w.isdecimal() and int(w) > length for w in form) for form, length in forms) > len(
+        examples
+    ):
+        notes.append(
+            "The logical forms' numbers are no positions of words. If they are arbitrary, as in ReCOGS, only "
+            "semantic match can score them: masks and scrubbing, which use exact match, need positions."
+        )
+    return notes
 
 
-def _read_files(
-    folder: Path, ignored: list[Path], notes: list[str]
-) -> Iterator[tuple[str, list[tuple[Example, str]]]]:
-    """Each NAME in one folder, with its examples and their categories."""
-    groups: dict[str, dict[str, Path]] = defaultdict(dict)
-    for path in _visible(folder):
-        if path.is_dir():
-            continue
-        if match := _TSV.fullmatch(path.name.lower()):
-            yield match["name"], read_tsv(path, notes)
-        elif match := _PARALLEL.fullmatch(path.name.lower()):
-            if (other := groups[match["name"]].setdefault(SIDES[match["side"]], path)) != path:
-                raise InputError(f"{other} and {path} name the same side of one split. Remove one.")
-        elif not path.name.lower().startswith(("licen", "readme")):
-            ignored.append(path)
-    for name, files in groups.items():
-        if "source" not in files or len(files) == 1:
-            missing = "target" if "source" in files else "source"
-            raise InputError(f"{next(iter(files.values()))} has no {missing} file beside it. {NAMING}")
-        yield name, [(example, "") for example in read_parallel(files.pop("source"), files, notes)]
+def _primitives(tables: Tables) -> set[Tokens]:
+    """The commands that a SCAN training file repeats. They are all that it teaches of the held-out word."""
+    scan = [rows for table, rows in tables.items() if rows.is_scan and table.part == "train"]
+    copies = Counter(e.source for rows in scan for e in rows.examples)
+    return {source for source, count in copies.items() if count > 1}
+
+
+def _slug(text: str) -> str:
+    return re.sub(r"[\W_]+", "_", text.lower()).strip("_")
 
 
 def _pattern_name(text: str) -> str:
     """A name that is safe in a file name and a metric key."""
-    name = re.sub(r"[\W_]+", "_", text.lower()).strip("_")
+    name = _slug(text)
     if not 0 < len(name) <= 60 or name in ("train", "validation", "test"):
         raise InputError(
             f"{text[:80]!r} cannot name a generalisation set: "
@@ -164,8 +220,13 @@ def _with_train(folder: Path, parts: Groups, train_from: TrainFrom, notes: list[
     return {"train" if name == "dev" else name: examples for name, examples in parts.items()}
 
 
-def _in_distribution(parts: Groups, held_out: list[Example], seed: int, notes: list[str]) -> Groups:
-    """Train, validation and test. A sentence that several have stays in the one that is evaluated last."""
+def _in_distribution(
+    parts: Groups, held_out: list[Example], must_learn: Collection[Tokens], seed: int, notes: list[str]
+) -> Groups:
+    """Train, validation and test. A sentence that several have stays in the one that is evaluated last.
+
+    Where test or validation is taken out of train, the sentences `must_learn` are not.
+    """
     splits: Groups = {}
     taken = {e.source for e in held_out}
     for split, part in (("test", "test"), ("validation", "dev"), ("train", "train")):
@@ -180,9 +241,9 @@ def _in_distribution(parts: Groups, held_out: list[Example], seed: int, notes: l
             taken.update(e.source for e in splits[split])
     for split in ("test", "validation"):
         if split not in splits:
-            splits[split], splits["train"] = _carve(
-                splits["train"], 0.1, f"{seed} {split}", "the training set"
-            )
+            spare = [e for e in splits["train"] if e.source not in must_learn]
+            splits[split], rest = _carve(spare, 0.1, f"{seed} {split}", "the training set")
+            splits["train"] = rest + [e for e in splits["train"] if e.source in must_learn]
             notes.append(f"The {split} split is a tenth of the training sentences, taken out of them.")
     for name, examples in splits.items():
         Random(f"{seed} {name} order").shuffle(examples)  # so that any prefix is a fair sample

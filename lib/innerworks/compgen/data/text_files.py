@@ -4,62 +4,168 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from pathlib import Path
 
-from innerworks.compgen.corpus import Example, Tokens
+from innerworks.compgen.corpus import TASKS, Example, Tokens
 from innerworks.compgen.data import surface
+from innerworks.compgen.data.file_names import Table
+from innerworks.compgen.data.raw_text import is_japanese
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.text import decode
 
 LARGEST_FILE = 500 * 2**20
 LONGEST_LINE = 1024
 """Tokens in a sentence or target. More than this is a lost line break, not a sentence."""
+IN_DISTRIBUTION = "in_distribution"
 SOURCE_HEADERS = {"source", "src", "sentence", "input", "english", "en", "text"}
-COLUMNS = "a sentence, a logical form and optionally a category, in that order, separated by tabs"
+COLUMN_NAMES = ("source", *TASKS, "category", "skip")
+EXPECTED = (
+    "Expected a sentence, its target and optionally a category, in that order, separated by tabs. "
+    "For other columns, set compgen.corpus.columns."
+)
 
 _QUOTED = re.compile(r'"(?! )((?:[^"]|"")*)(?<! )"')
 _TAG = re.compile(r"<[^<>]+>")
+_SCAN = re.compile(r"\s*IN:(.*?)\sOUT:(.*)", re.IGNORECASE)
+_FORMULA = re.compile(r"[(=]|\bAND\b")
 
 
-def read_parallel(source: Path, targets: Mapping[str, Path], notes: list[str]) -> list[Example]:
-    """A sentence per line of `source`, and its target for each task on the same line of that task's file."""
-    paths = [source, *targets.values()]
-    files = [_lines(path) for path in paths]
+@dataclass(frozen=True)
+class Rows:
+    """What a table holds."""
+
+    examples: list[Example]
+    categories: list[str]
+    """Of each example, or "" where it has none."""
+    is_scan: bool = False
+
+
+def read_rows(table: Table, columns: Sequence[str] | None, notes: list[str]) -> Rows:
+    """Read parallel text, SCAN's `IN: ... OUT: ...` lines, or columns that are separated by tabs."""
+    files = parallel_lines(table.paths)
+    if table.sides:
+        return _parallel(table, files, notes)
+    filled = [line for line in files[0] if line]
+    if len(files) == 1 and 2 * sum(bool(_SCAN.fullmatch(line)) for line in filled) > len(filled):
+        return _scan(table.paths[0], files[0], notes)
+    return _columns(table.paths, files, columns, notes)
+
+
+def check_columns(columns: Sequence[str]) -> None:
+    """Refuse a value of the param `columns` that no table could have."""
+    named = [name for name in columns if name != "skip"]
+    known = set(named) <= set(COLUMN_NAMES) and len(set(named)) == len(named)
+    if not (known and "source" in named and set(TASKS) & set(named)):
+        raise InputError(
+            f"compgen.corpus.columns is {columns}. List source, then mt or sp or both, and optionally "
+            "category, in the files' order, with skip for every other column."
+        )
+
+
+def parallel_lines(paths: Sequence[Path]) -> list[list[str]]:
+    """The lines of each file, which must be equally many."""
+    files = [read_lines(path) for path in paths]
     for path, lines in zip(paths, files, strict=True):
         if len(lines) != len(files[0]):
             raise InputError(
-                f"{source} has {len(files[0]):,} lines but {path} has {len(lines):,}. "
+                f"{paths[0]} has {len(files[0]):,} lines but {path} has {len(lines):,}. "
                 "Parallel files need one line each per sentence."
             )
-    rows = [row for _, row in _complete(enumerate(zip(*files, strict=True), start=1), paths, notes)]
-    # A token such as <en2jp> that ends every sentence names the task and is no part of the English.
-    tag = rows[0][0][-1]
-    tagged = _TAG.fullmatch(tag) and all(len(words) > 1 and words[-1] == tag for words, *_ in rows)
-    return [
-        _example(words[:-1] if tagged else words, dict(zip(targets, outputs, strict=True)))
-        for words, *outputs in rows
-    ]
+    return files
 
 
-def read_tsv(path: Path, notes: list[str]) -> list[tuple[Example, str]]:
-    """COGS's columns: sentence, logical form and, optionally, a category ("" without one)."""
-    rows: dict[int, list[str]] = {}
-    for number, line in enumerate(_lines(path), start=1):
-        cells = [_unquoted(cell) for cell in line.split("\t")]
-        if not line or (not rows and cells[0].lower() in SOURCE_HEADERS):
+def has_tags(sentences: Sequence[Tokens]) -> bool:
+    """Whether a token such as <en2jp> ends every sentence. It names the task, and is not English."""
+    tag = sentences[0][-1]
+    return bool(_TAG.fullmatch(tag)) and all(len(words) > 1 and words[-1] == tag for words in sentences)
+
+
+def _parallel(table: Table, files: list[list[str]], notes: list[str]) -> Rows:
+    order = sorted(range(len(files)), key=lambda number: table.sides[number] != "source")
+    paths, tasks = [table.paths[n] for n in order], [table.sides[n] for n in order[1:]]
+    numbered = enumerate(zip(*(files[n] for n in order), strict=True), start=1)
+    examples = _examples(_complete(numbered, paths, notes), tasks, untag=True)
+    return Rows(examples, [""] * len(examples))
+
+
+def _scan(path: Path, lines: list[str], notes: list[str]) -> Rows:
+    """A command's actions are its meaning, so the task is semantic parsing."""
+    rows = []
+    for number, line in enumerate(lines, start=1):
+        if match := _SCAN.fullmatch(line):
+            rows.append((number, [side.strip() for side in match.groups()]))
+        elif line:
+            raise InputError(f"{path}, line {number}: expected IN: a command OUT: its actions, as in SCAN.")
+    examples = _examples(_complete(rows, [path, path], notes), ["sp"])
+    return Rows(examples, [""] * len(examples), is_scan=True)
+
+
+def _columns(
+    paths: Sequence[Path], files: list[list[str]], columns: Sequence[str] | None, notes: list[str]
+) -> Rows:
+    """The columns of all files side by side. Without `columns` they are COGS's, or SGET's."""
+    path, names = paths[0], list(columns or ("source", "sp", "category"))
+    tasks = [name for name in names if name in TASKS]
+    rows = dict(
+        _cells(path, files, names, f"Expected the columns {', '.join(names)}." if columns else EXPECTED)
+    )
+    texts = ((number, [row[name] for name in ("source", *tasks)]) for number, row in rows.items())
+    complete = _complete(texts, [path] * (1 + len(tasks)), notes)
+    categories = [rows[number].get("category", "") for number, _ in complete]
+    if not columns:
+        tasks = [_task_of_second_column(path, [row for _, row in complete], has_third=any(categories))]
+    return Rows(_examples(complete, tasks, untag=len(files) > 1), categories)
+
+
+def _cells(
+    path: Path, files: list[list[str]], names: list[str], expected: str
+) -> Iterator[tuple[int, dict[str, str]]]:
+    """Each line's number and its cells by name, but for empty lines and a header."""
+    needed = 1 + max(place for place, name in enumerate(names) if name in ("source", *TASKS))
+    widths = [max(line.count("\t") for line in lines) + 1 for lines in files[:-1]]
+    begun = False
+    for number, lines in enumerate(zip(*files, strict=True), start=1):
+        # Empty cells at the end of a line were trimmed, and must not shift the next file's columns.
+        padded = [
+            line + "\t" * (width - 1 - line.count("\t")) for line, width in zip(lines, widths, strict=False)
+        ]
+        cells = [_unquoted(cell) for cell in "\t".join([*padded, lines[-1]]).split("\t")]
+        row = dict(zip(names, cells, strict=False))
+        if not any(cells) or (not begun and row.get("source", "").lower() in SOURCE_HEADERS):
             continue
-        if len(cells) not in (2, 3):
-            raise InputError(f"{path}, line {number}: found {len(cells)} column(s). Expected {COLUMNS}.")
-        if not rows and SOURCE_HEADERS.intersection(map(str.lower, cells)):
-            raise InputError(f"{path}: the header has the sentence in a later column. Expected {COLUMNS}.")
-        rows[number] = [*cells, ""]
-    complete = _complete(((number, cells[:2]) for number, cells in rows.items()), [path, path], notes)
-    sentences, forms = ({row[column] for _, row in complete} for column in (0, 1))
-    # Categories repeat, so a column of them has far fewer distinct values than the forms beside it.
-    if 2 * len(sentences) < len(forms) or all("".join(words).isdigit() for words in sentences):
-        raise InputError(f"{path}: the first column holds categories or row numbers. Expected {COLUMNS}.")
-    return [(_example(words, {"sp": form}), rows[number][2]) for number, (words, form) in complete]
+        if not needed <= len(cells) <= len(names):
+            cause = " It has no tab: remove a title, or save the file with tabs." * (len(cells) == 1)
+            raise InputError(f"{path}, line {number}: found {len(cells)} column(s).{cause} {expected}")
+        if not begun and SOURCE_HEADERS.intersection(map(str.lower, cells)):
+            raise InputError(f"{path}: the header has the sentence in a later column. {expected}")
+        begun = True
+        yield number, row
+
+
+def _task_of_second_column(path: Path, rows: list[list[Tokens]], *, has_third: bool) -> str:
+    """mt for Japanese sentences and sp for all else, once the first two columns are seen to be a pair."""
+    sentences, targets = ({row[column] for row in rows} for column in (0, 1))
+    # Categories repeat, so a column of them has far fewer distinct values than the text beside it.
+    if 2 * len(sentences) < len(targets) or all("".join(words).isdigit() for words in sentences):
+        raise InputError(f"{path}: the first column holds categories or row numbers. {EXPECTED}")
+    repeated_words = 2 * len(targets) < len(sentences) and all(len(target) == 1 for target in targets)
+    if (IN_DISTRIBUTION,) in targets or (repeated_words and not has_third):
+        raise InputError(
+            f"{path}: the second column holds categories, so the column of sentences or of targets "
+            f"is missing or out of place. {EXPECTED}"
+        )
+    texts = map(" ".join, targets)
+    japanese = sum(is_japanese(text) and not _FORMULA.search(text) for text in texts)
+    return "mt" if 2 * japanese > len(targets) else "sp"
+
+
+def _examples(
+    rows: list[tuple[int, list[Tokens]]], tasks: Sequence[str], *, untag: bool = False
+) -> list[Example]:
+    end = -1 if untag and has_tags([words for _, (words, *_) in rows]) else None
+    return [example_of(words[:end], dict(zip(tasks, outputs, strict=True))) for _, (words, *outputs) in rows]
 
 
 def _complete(
@@ -74,7 +180,7 @@ def _complete(
     for number, texts in rows:
         if all(texts):
             complete.append(
-                (number, [_tokens(t, path, number) for t, path in zip(texts, paths, strict=True)])
+                (number, [split_tokens(t, path, number) for t, path in zip(texts, paths, strict=True)])
             )
         elif any(texts):
             gaps.setdefault(paths[texts.index("")], []).append(number)
@@ -88,7 +194,7 @@ def _complete(
     return complete
 
 
-def _lines(path: Path) -> list[str]:
+def read_lines(path: Path) -> list[str]:
     """Lines without trailing white space, up to the last that has any text."""
     try:
         if path.stat().st_size > LARGEST_FILE:
@@ -110,7 +216,8 @@ def _unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"') if quoted else cell
 
 
-def _tokens(text: str, path: Path, number: int) -> Tokens:
+def split_tokens(text: str, path: Path, number: int) -> Tokens:
+    """The tokens of a text that stands on this line of a file."""
     tokens = tuple(text.split())
     if len(tokens) > LONGEST_LINE:
         raise InputError(
@@ -119,6 +226,7 @@ def _tokens(text: str, path: Path, number: int) -> Tokens:
     return tokens
 
 
-def _example(source: Tokens, targets: dict[str, Tokens]) -> Example:
+def example_of(source: Tokens, targets: dict[str, Tokens]) -> Example:
+    """An example whose construction and depth are read from its words."""
     shape = surface.shape(source)
     return Example(source, targets, surface.construction(shape), surface.pp_depth(shape))

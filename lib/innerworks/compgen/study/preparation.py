@@ -25,7 +25,8 @@ def prepare_corpus(params: CompgenParams, root: str | Path = ".") -> Corpus:
         )
         corpus = generate_corpus(**options, **wanted.sizes.model_dump())
     else:
-        corpus = read_corpus(wanted.source, seed=wanted.seed, train_from=wanted.train_from)
+        options = wanted.model_dump(include={"seed", "train_from", "files", "columns"})
+        corpus = read_corpus(wanted.source, **options)
     for note in corpus.notes:
         logger.info(note)
 

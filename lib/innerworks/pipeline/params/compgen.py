@@ -39,6 +39,8 @@ class CorpusParams(Section):
     stable_splits: bool = False
     """False for a params.yaml without the key, which so keeps the sentences that it always gave."""
     scrub_per_pattern: bool = False
+    files: dict[str, str | list[str]] | None = None
+    columns: list[Literal["source", "mt", "sp", "category", "skip"]] | None = None
 
 
 class ArchitectureParams(Section):
