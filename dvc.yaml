@@ -289,6 +289,7 @@ stages:
     - lib/innerworks/compgen/study/claims.py
     - lib/innerworks/compgen/study/summary.py
     - lib/innerworks/compgen/study/verdicts.py
+    - lib/innerworks/compgen/study/whole_sets.py
     - lib/innerworks/pipeline/files.py
     - lib/innerworks/pipeline/published.py
     - lib/innerworks/pipeline/record.py

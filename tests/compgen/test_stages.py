@@ -167,6 +167,11 @@ def test_a_corpus_without_trees_is_trained_and_probed_but_not_scrubbed(sets, dra
     write_corpus(["train", "test", *sets])
     metrics = run_study(params(tasks=["sp"], seeds=[0, 5], corpus={"source": "own"}))
     assert list(metrics["sp"]) == ["base", "deep_sub"][: 1 + len(sets)]
+    whole = read_table("metrics/compgen/categories.csv").query("seed == 5")
+    assert whole[["category", "sentences"]].to_numpy().tolist() == [
+        [name, 20] for name in ("test", "deep", "whole-gen")[: 1 + 2 * len(sets)]
+    ]
+    assert ("whole-gen" in metrics["sp"]["base"]) == ("by_category" in drawn) == bool(sets)
     table, *_ = read_contents("plots/compgen")
     assert "2 seeds" in table.caption and "scrubbing was skipped" in table.caption
     assert ("dynamics_deep" in drawn) == bool(sets)

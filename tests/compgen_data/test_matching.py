@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.compgen.analysis.matching import same_meaning
+from innerworks.compgen.analysis.matching import same_but_for_variables, same_meaning
 
 OURS = "* cake 3 ; eat . agent 1 Emma AND eat . theme 1 3"
 COGS = "* cake ( x _ 3 ) ; eat . agent ( x _ 1 , Emma ) AND eat . theme ( x _ 1 , x _ 3 )"
@@ -40,3 +40,31 @@ def test_any_order_matches_and_no_lost_token_does(generated, data):
     assert same_meaning(shuffled, form)
     del shuffled[data.draw(st.integers(0, len(form) - 1))]
     assert not same_meaning(shuffled, form)
+
+
+RECOGS = "yak ( 41 ) ; * yak ( 7 ) ; see ( 3 ) AND agent ( 3 , 41 ) AND theme ( 3 , 7 )"
+
+
+@pytest.mark.parametrize(
+    ("predicted", "same"),
+    [
+        ("* yak ( 41 ) ; yak ( 0 ) ; see ( 7 ) AND theme ( 7 , 41 ) AND agent ( 7 , 0 )", True),
+        ("yak ( 1 ) ; * yak ( 2 ) ; see ( 3 ) AND agent ( 3 , 2 ) AND theme ( 3 , 1 )", False),
+        ("yak ( 1 ) ; * yak ( 1 ) ; see ( 3 ) AND agent ( 3 , 1 ) AND theme ( 3 , 1 )", False),
+        ("yak ( 1 ) ; * yak ( 2 ) ; see ( 3 ) AND agent ( 3 , 1 ) AND theme ( 4 , 2 )", False),
+        ("yak ( 1 ) ; * yak ( 2 ) ; see ( 3 ) AND agent ( 3 , 1 )", False),
+        ("", False),
+    ],
+    ids=["renamed", "roles swapped", "merged", "split", "short", "empty"],
+)
+def test_semantic_match_renames_variables_one_to_one(predicted, same):
+    assert same_but_for_variables(predicted.split(), RECOGS.split()) == same
+
+
+def test_semantic_match_follows_a_long_chain_of_like_conjuncts():
+    def chain(steps):
+        return " AND ".join(f"in ( {a} , {b} )" for a, b in steps).split()
+
+    straight = chain((n, n + 1) for n in range(12))
+    assert same_but_for_variables(chain((n + 1, n) for n in range(20, 32)), straight)
+    assert not same_but_for_variables(chain([*((n, n + 1) for n in range(11)), (20, 21)]), straight)

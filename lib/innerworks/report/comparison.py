@@ -15,6 +15,7 @@ from innerworks.pipeline.params.compgen import GRAMMAR
 from innerworks.pipeline.published import COMPGEN_TABLE_2
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
 from innerworks.report.compgen import across
+from innerworks.report.compgen.categories import WHOLE
 from innerworks.report.compgen.names import name as display_name
 from innerworks.report.differences import RunSummary as RunSummary
 from innerworks.report.differences import differing_code, differing_conditions, differing_params
@@ -23,6 +24,7 @@ from innerworks.report.style import COLOURS, HATCHES, figure, save
 _PUBLISHED = "published"
 _MEASURES = {"faithfulness": "Faithfulness", "iou": "IoU"}
 _CIRCUIT_KEYS = [f"{m}.{key}" for m in _MEASURES for key in ("calc_lang", "calc_calc", "p", "p_exact")]
+_MOST_PANELS = 8
 _PAPER_GROUPS = ["calculation", "language"]
 
 
@@ -232,11 +234,26 @@ def _write_compgen(runs: Sequence[RunSummary], out: Path) -> None:
             "base": by_run(task, "base", pattern),
             "subnetwork": by_run(task, f"{display_name(pattern)} subnetwork", pattern),
         }
-        for pattern in scores.columns.drop("test")
+        for pattern in scores.columns.drop(["test", WHOLE], errors="ignore")
         for task in table["task"].unique()
     }
+    if len(panels) > _MOST_PANELS:
+        panels = _means_by_task(table, labels)
     if panels:  # A corpus may have no held-out pattern.
         _draw(panels, labels, len(runs), out / "compgen")
+
+
+def _means_by_task(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, dict[str, pd.Series]]:
+    """One panel a task, for corpora with too many generalisation sets to give each its own."""
+    patterns = table.columns.difference(["task", "model", "run", "test", WHOLE])
+    table = table.assign(mean=table[patterns].astype(float).mean(axis=1), is_base=table["model"] == "base")
+    return {
+        f"{task}, mean over the sets: exact match (%)": {
+            model: rows[rows["is_base"] == (model == "base")].groupby("run")["mean"].mean().reindex(labels)
+            for model in ("base", "subnetwork")
+        }
+        for task, rows in table.groupby("task")
+    }
 
 
 def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:

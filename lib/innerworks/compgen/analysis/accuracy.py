@@ -8,8 +8,8 @@ from typing import Any
 import pandas as pd
 
 from innerworks.compgen.analysis.decoding import exact_match, predict
-from innerworks.compgen.analysis.matching import same_meaning
-from innerworks.compgen.corpus import Example, pairs
+from innerworks.compgen.analysis.matching import same_but_for_variables, same_meaning
+from innerworks.compgen.corpus import Corpus, Example, pairs
 from innerworks.compgen.masks import Theta
 from innerworks.compgen.seq2seq.model import Transformer
 
@@ -53,6 +53,22 @@ def summary(predicted: pd.DataFrame) -> Row:
     """What `score` gives, and order-invariant match where there is one, from rows of `predictions`."""
     measures = predicted.columns.intersection(["exact_match", "order_invariant"])
     return {"sentences": len(predicted), **{name: 100 * float(predicted[name].mean()) for name in measures}}
+
+
+def whole_set(corpus: Corpus, category: str) -> list[Example]:
+    """The test set, or a generalisation set as it was before masks took their sentences from it."""
+    splits = ["test"] if category == "test" else [f"{category}.{p}" for p in ("mask", "validation", "gen")]
+    return [example for split in splits for example in corpus[split]]
+
+
+def published_measures(model: Transformer, examples: Sequence[Example], task: str) -> Row:
+    """Exact match, and for logical forms also order-invariant and semantic match, in percent."""
+    if task != "sp":
+        return score(model, examples, task)
+    predicted = predictions(model, examples, task)
+    rows = predicted[["order_invariant", "prediction", "target"]].itertuples(index=False)
+    same = sum(match or same_but_for_variables(output, target) for match, output, target in rows)
+    return summary(predicted) | {"semantic_match": 100 * same / len(predicted)}
 
 
 def breakdown(predicted: pd.DataFrame) -> list[Row]:

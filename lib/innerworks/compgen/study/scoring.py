@@ -23,7 +23,7 @@ from innerworks.pipeline import workers
 from innerworks.pipeline.devices import choose_device
 from innerworks.pipeline.environment import environment
 from innerworks.pipeline.files import write_json, write_table
-from innerworks.pipeline.params.compgen import CompgenParams
+from innerworks.pipeline.params.compgen import GRAMMAR, CompgenParams
 from innerworks.pipeline.progress import progress
 from innerworks.pipeline.resume import Checkpoint
 
@@ -78,6 +78,8 @@ class _Scoring:
         """In the order of the tables' rows."""
         for at in (FINAL, *self.params.dynamics):
             yield from self._scores_of_base(at)
+        if self.params.corpus.source != GRAMMAR:
+            yield from map(self._score_of_whole_set, ("test", *self.corpus.patterns_of(self.cell.task)))
         for mask in plan_masks(self.params, self.corpus, self.cell.task):
             yield from self._scores_of_mask(mask)
         for pattern in self.corpus.patterns_of(self.cell.task) if self.corpus.has_labels else ():
@@ -110,6 +112,15 @@ class _Scoring:
             yield self._scoring(whole, "validation")
         for split in ("test", *(f"{pattern}.gen" for pattern in self.corpus.patterns_of(self.cell.task))):
             yield self._scoring(whole, split, in_detail=at == FINAL)
+
+    def _score_of_whole_set(self, category: str) -> _Job:
+        """The last base model, which learned from no mask's sentences and so can be scored on them too."""
+        examples = accuracy.whole_set(self.corpus, category)
+        return _Job(
+            {"progress": FINAL, "category": category},
+            3 * len(examples),
+            lambda: {"categories": [accuracy.published_measures(self.base(FINAL), examples, self.cell.task)]},
+        )
 
     def _scores_of_mask(self, mask: Mask) -> Iterator[_Job]:
         """One mask on the test set and on its own pattern, and how many weights it keeps."""

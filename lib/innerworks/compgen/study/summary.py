@@ -9,6 +9,7 @@ from typing import Any
 
 import pandas as pd
 
+from innerworks.compgen.study import whole_sets
 from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell, origins
 from innerworks.compgen.study.verdicts import judge_claims
 from innerworks.pipeline.files import read_json, read_table, write_metrics, write_table, write_text
@@ -21,6 +22,7 @@ _KEYS = "task seed model pattern progress epoch"
 COLUMNS = {
     "accuracy": f"{_KEYS} split sentences exact_match order_invariant",
     "breakdown": "task seed model pattern split by value sentences exact_match order_invariant",
+    "categories": "task seed category sentences exact_match order_invariant semantic_match",
     "weights": "task seed model pattern stack layer module weights kept",
     "scrubbing": f"{_KEYS} concept method sentences gen test",
     "sites": "task seed model pattern concept method site rank cross_covariance_before "
@@ -32,7 +34,7 @@ _SWEEP_COLUMNS = (
     "task seed model pattern varied penalty learning_rate batch_size steps budget sentences "
     "validation gen test kept"
 )
-_TEXT = ("pattern", "split", "value")
+_TEXT = ("pattern", "split", "value", "category")
 
 
 def collect(name: str, cells: Sequence[Cell], epochs: float) -> pd.DataFrame:
@@ -126,6 +128,7 @@ def summarise(params: CompgenParams, root: str | Path = ".", origin: Record | No
             made.check()
     tables = {name: collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": losses(cells)}
     tables |= {"sweep": sweeps(cells), "claims": judge_claims(tables["accuracy"], tables["scrubbing"])}
+    tables["categories"] = whole_sets.with_means(tables["categories"])
     for name, table in tables.items():
         write_table(root / METRICS / f"{name}.csv", table)
     corpus = root / CORPUS
@@ -133,6 +136,7 @@ def summarise(params: CompgenParams, root: str | Path = ".", origin: Record | No
     for file in copied:
         write_text(root / METRICS / file.name, file.read_text(encoding="utf-8"))
     metrics = headline(tables["accuracy"])
+    whole_sets.add_to_headline(metrics, tables["categories"])
     write_metrics(root / METRICS.with_suffix(".json"), "compgen", metrics)
     record = replace(
         origin or Record(flatten(params.model_dump(exclude_unset=True), "compgen.")),

@@ -11,7 +11,7 @@ import pandas as pd
 from innerworks.pipeline.files import read_table, write_table
 from innerworks.pipeline.params.compgen import GRAMMAR
 from innerworks.pipeline.record import Record
-from innerworks.report.compgen import claims, summaries, sweep
+from innerworks.report.compgen import categories, claims, summaries, sweep
 from innerworks.report.compgen.figures import Results, drawings
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.provenance import folder_reader
@@ -19,7 +19,7 @@ from innerworks.report.style import save
 
 METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
 SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
-LATER_SOURCES = ("claims", "sweep")
+LATER_SOURCES = ("categories", "claims", "sweep")
 """Runs of earlier releases lack these."""
 
 
@@ -44,7 +44,8 @@ def build(root: str | Path = ".") -> None:
     }
     for name in LATER_SOURCES:
         file = root / METRICS / f"{name}.csv"
-        results[name] = read_table(file, text=claims.TEXT_COLUMNS) if file.exists() else pd.DataFrame()
+        text = (*claims.TEXT_COLUMNS, "category")
+        results[name] = read_table(file, text=text) if file.exists() else pd.DataFrame()
     results["corpus"] = results["corpus"].astype({"value": float})
     spread = _spread(results["accuracy"])
     skipped = " The corpus has no trees, so concept scrubbing was skipped." * results["scrubbing"].empty
@@ -57,6 +58,7 @@ def build(root: str | Path = ".") -> None:
         "table2": partial(summaries.table2, published=published),
         "claims": claims.table,
         "budget": sweep.table,
+        "categories": categories.table,
         "erasers": summaries.erasers,
         "corpus": summaries.corpus,
     }
@@ -76,6 +78,13 @@ def build(root: str | Path = ".") -> None:
         "Table 2. Exact match of base models and subnetworks",
         f"In percent, at the last checkpoint.{theirs * published}{spread}{skipped}",
         "accuracy",
+        "Results",
+    )
+    table(
+        "categories",
+        "Base models on whole sets",
+        f"In percent. Unlike Table 2, this counts the sentences that masks learn from.{spread}",
+        "categories",
         "Results",
     )
     for drawing in (*drawings(results), *sweep.drawings(results["sweep"])):

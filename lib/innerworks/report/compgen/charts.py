@@ -16,7 +16,9 @@ from innerworks.report.compgen.names import name
 from innerworks.report.style import COLOURS, HATCHES, MARKERS, figure
 
 PANEL_WIDTH, PANEL_HEIGHT = 5.6, 2.6
-MOST_LABELLED_BARS, CHARACTERS_PER_AXIS = 30, 80
+TALLEST = 20
+"""In inches, which is 2,600 pixels."""
+MOST_LABELLED_BARS, MOST_TICKS, CHARACTERS_PER_AXIS = 30, 24, 80
 
 
 @dataclass(frozen=True)
@@ -42,7 +44,7 @@ class Chart:
 
     def _grid(self, frame: pd.DataFrame, draw: Callable[[Axes, pd.DataFrame, list[Any]], None]) -> Figure:
         tasks, rows, series = (list(frame[column].unique()) for column in ("task", self.rows, self.series))
-        size = max(PANEL_WIDTH * len(tasks), 7), PANEL_HEIGHT * len(rows) + 0.5
+        size = max(PANEL_WIDTH * len(tasks), 7), min(PANEL_HEIGHT * len(rows) + 0.5, TALLEST)
         fig, axes = figure(*size, len(rows), len(tasks), squeeze=False)
         legend: dict[str, Artist] = {}
         for (row, column), ax in np.ndenumerate(axes):
@@ -90,7 +92,10 @@ class Chart:
         widest = max(len(line) for label in labels for line in label.split("\n"))
         slanted = widest * len(groups) > CHARACTERS_PER_AXIS
         slant: dict[str, Any] = {"rotation": 30, "ha": "right", "rotation_mode": "anchor"} if slanted else {}
-        ax.set_xticks(range(len(groups)), labels, size=7.5 if len(groups) < 12 else 6.5, **slant)
+        step = -(-len(groups) // MOST_TICKS)
+        ax.set_xticks(
+            range(0, len(groups), step), labels[::step], size=7.5 if len(groups) < 12 else 6.5, **slant
+        )
 
     def _lines(self, ax: Axes, panel: pd.DataFrame, series: list[Any]) -> None:
         for number, value in enumerate(series):

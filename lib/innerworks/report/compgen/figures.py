@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pandas as pd
 from matplotlib.figure import Figure
 
+from innerworks.report.compgen import categories
 from innerworks.report.compgen.charts import Chart
 from innerworks.report.compgen.names import name
 
@@ -15,6 +16,7 @@ Results = Mapping[str, pd.DataFrame]
 
 FIRST_FIGURE = {"pp_iobj": 4, "pp_subj": 7}
 """The paper gives each pattern three figures: scrubbing, accuracy over training, scrubbing over training."""
+PATTERNS_PER_FIGURE = 6
 ERASED = "Concept erased"
 GENERALISATION = "Generalisation (%)"
 
@@ -34,6 +36,40 @@ class Drawing:
 
 def drawings(results: Results) -> Iterator[Drawing]:
     """Every figure, in the order of the page."""
+    for drawing in _drawings(results):
+        yield from _in_parts(drawing)
+
+
+def _in_parts(drawing: Drawing) -> Iterator[Drawing]:
+    """A figure has a row of panels per pattern, so that of a corpus with many is cut into several."""
+    patterns = drawing.rows["pattern"].dropna().unique() if "pattern" in drawing.rows else []
+    starts = range(0, len(patterns), PATTERNS_PER_FIGURE)
+    if len(starts) <= 1:
+        yield drawing
+        return
+    for number, start in enumerate(starts, start=1):
+        own = drawing.rows["pattern"].isin(patterns[start : start + PATTERNS_PER_FIGURE])
+        yield replace(
+            drawing,
+            stem=drawing.stem + f"_{number}" * (number > 1),
+            title=f"{drawing.title} ({number} of {len(starts)})",
+            rows=drawing.rows[own | drawing.rows["pattern"].isna()],
+        )
+
+
+def _drawings(results: Results) -> Iterator[Drawing]:
+    whole = results.get("categories", pd.DataFrame())
+    if len(whole) and categories.WHOLE in set(whole["category"]):
+        yield Drawing(
+            "by_category",
+            "The whole generalisation set, by category",
+            "The last base model on every generalisation sentence. A dashed line is the mean over them all. "
+            "Semantic match ignores the order of conjuncts and the numbers given to variables.",
+            "categories",
+            categories.chart,
+            whole,
+            "Results",
+        )
     for pattern in results["accuracy"]["pattern"].dropna().unique():
         yield from _paper(results, pattern)
     yield from _breakdowns(results["breakdown"])

@@ -12,6 +12,7 @@ NAMES = {
     "mixed": "Mixed (not\nthe paper's)",
     "test": "Test",
     "gen": "Generalisation",
+    "whole-gen": "Whole generalisation set",
     "wrong": "Wrong-rule targets",
     "leace": "LEACE",
     "random_orthogonal": "Random, orthogonal",
