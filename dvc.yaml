@@ -189,6 +189,7 @@ stages:
     - lib/innerworks/compgen/concepts.py
     - lib/innerworks/compgen/corpus.py
     - lib/innerworks/compgen/data
+    - lib/innerworks/compgen/own_concepts.py
     - lib/innerworks/compgen/patterns.py
     - lib/innerworks/compgen/schemes.py
     - lib/innerworks/compgen/study/preparation.py
@@ -241,6 +242,7 @@ stages:
     - lib/innerworks/compgen/concepts.py
     - lib/innerworks/compgen/corpus.py
     - lib/innerworks/compgen/masks.py
+    - lib/innerworks/compgen/own_concepts.py
     - lib/innerworks/compgen/patterns.py
     - lib/innerworks/compgen/schemes.py
     - lib/innerworks/compgen/seq2seq

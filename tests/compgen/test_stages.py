@@ -181,6 +181,23 @@ def test_a_corpus_without_trees_is_trained_and_probed_but_not_scrubbed(sets, dra
         run(compgen_train, params(), "mt", "0")
 
 
+@pytest.mark.slow
+def test_a_users_labels_are_erased_under_the_users_pattern(drawn):
+    write_corpus(["train", "test", "gen_deep"])
+    Path("own/scrub.trees").write_text("".join(f"(S (NP cat 0) (VP {i} $x$))\n" for i in range(20)))
+    Path("own/scrub_cat_en.txt").write_text("".join(f"cat {i} $x$\n" for i in range(15)))
+    Path("own/scrub_cat_label.txt").write_text("[0, 1] [0, 0] [0, 0]\n" * 15)
+    few = {"masks": {"random_layers": False, "mixed": False}}
+    run_study(params(tasks=["sp"], corpus={"source": "own"}, controls=few))
+    concepts = read_table("metrics/compgen/scrubbing.csv")["concept"]
+    assert list(concepts.unique()) == ["none", "constituency.all", "own.cat"]
+    sites = read_table("metrics/compgen/sites.csv").query("method == 'leace'")
+    assert sites.groupby("concept")["rank"].agg(set).to_dict() == {"constituency.all": {3}, "own.cat": {1}}
+    assert sites["labels_left"].max() == 0 and sites["probe_before"].min() > 0.9
+    titles = [ax.get_title() for ax in drawn["scrubbing_dynamics_deep"].axes]
+    assert titles == ["SP, constituency", "SP, own"]
+
+
 @pytest.mark.parametrize(("name", "task", "models"), [("cg-interp", "mt", 3), ("cogs", "sp", 1)])
 def test_the_public_corpora_go_through(public, name, task, models):
     for file in (public / name).rglob("*.t[sx][vt]"):

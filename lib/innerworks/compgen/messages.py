@@ -127,7 +127,7 @@ def unknown_scheme(scheme: str, schemes: Iterable[str]) -> InputError:
 
 def no_labels() -> InputError:
     """For a sentence outside the scrubbing splits."""
-    return InputError("This sentence has no labels: only a generated corpus's scrubbing splits carry them.")
+    return InputError("This sentence has no labels: only a corpus's scrubbing splits carry them.")
 
 
 def log_not_swept(pattern: str, patterns: Iterable[str]) -> None:
@@ -141,4 +141,9 @@ def log_not_swept(pattern: str, patterns: Iterable[str]) -> None:
 
 def log_scrubbing_skipped() -> None:
     """Say why a run has no erasures."""
-    logger.info("The corpus has no trees, so concept scrubbing is skipped.")
+    logger.info("The corpus has no labelled sentences, so concept scrubbing is skipped.")
+
+
+def log_concepts_left_out(pattern: str, concepts: Iterable[str], scheme: str) -> None:
+    """Say which concepts of a user's parses are empty in the chosen label scheme."""
+    logger.info("Left out for %s, with no label in the scheme %s: %s.", pattern, scheme, ", ".join(concepts))

@@ -48,6 +48,11 @@ class Table:
     """What each parallel file holds (source, mt or sp), if the names tell."""
 
 
+def slug(text: str) -> str:
+    """In lower case, with `_` for all but letters and digits."""
+    return re.sub(r"[\W_]+", "_", text.lower()).strip("_")
+
+
 def visible_files(folder: Path) -> list[Path]:
     """The files of a folder and of its direct subfolders, but for hidden ones, licences and READMEs."""
     places = [folder, *(path for path in _entries(folder) if path.is_dir())]
@@ -132,7 +137,9 @@ def tables_as_given(folder: Path, files: Files, *, sides_by_name: bool) -> Itera
     """The tables that `files` lists. With `sides_by_name`, parallel files' names tell what they hold."""
     for key, names in files.items():
         if not re.fullmatch(_NAME, name := key.lower()):
-            raise InputError(f"compgen.corpus.files: {key!r} is not train, dev, test, gen or gen_PATTERN.")
+            raise InputError(
+                f"compgen.corpus.files: {key!r} is not train, dev, test, gen, gen_PATTERN or scrub."
+            )
         paths = paths_within(folder, key, names)
         sides = tuple(map(_side, paths)) if sides_by_name and len(paths) > 1 else ()
         if sides and ("" in sides or "source" not in sides or len(set(sides)) < len(sides)):
@@ -148,11 +155,15 @@ def _side(path: Path) -> str:
 
 
 def paths_within(folder: Path, key: str, names: str | Sequence[str]) -> tuple[Path, ...]:
-    """The files of one entry of `files`. They must lie in the folder, since that is all that DVC tracks."""
-    paths = tuple(Path(os.path.normpath(name)) for name in ([names] if isinstance(names, str) else names))
+    """The files of an entry of `files`, which may have a `*`. They lie in the folder, which DVC tracks."""
+    paths: list[Path] = []
+    for name in [names] if isinstance(names, str) else names:
+        path, found = Path(os.path.normpath(name)), []
+        if not path.is_absolute() and ".." not in path.parts:
+            found = sorted(folder.glob(str(path))) if "*" in name else [folder / path]
+        if not found or not all(file.is_file() for file in found):
+            raise InputError(f"compgen.corpus.files.{key}: {name} is no file within {folder}.")
+        paths += found
     if not paths:
         raise InputError(f"compgen.corpus.files.{key} names no file.")
-    for path in paths:
-        if path.is_absolute() or ".." in path.parts or not (folder / path).is_file():
-            raise InputError(f"compgen.corpus.files.{key}: {path} is no file within {folder}.")
-    return tuple(folder / path for path in paths)
+    return tuple(paths)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
@@ -13,12 +12,13 @@ from random import Random
 from typing import Literal, get_args
 
 from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
-from innerworks.compgen.data import raw_text
+from innerworks.compgen.data import raw_text, scrubbing_splits
 from innerworks.compgen.data.file_names import (
     GEN,
     NAMING,
     Files,
     Table,
+    slug,
     tables_as_given,
     tables_by_name,
     visible_files,
@@ -50,7 +50,7 @@ def read_corpus(
 
     Args:
         files: Each split's file or parallel files, such as `{"train": "a.tsv", "gen": "b.tsv"}`, where their
-            names do not tell. No other file is then read.
+            names do not tell. The keys "scrub" and "scrub_test" list files of labelled sentences.
         columns: What each column holds: "source", "mt", "sp", "category" or "skip".
     """
     folder = Path(folder)
@@ -59,10 +59,7 @@ def read_corpus(
     notes: list[str] = []
     if columns is not None:
         check_columns(columns)
-    if files:
-        found = list(tables_as_given(folder, files, sides_by_name=not columns))
-    else:
-        found = tables_by_name(folder, visible_files(folder), notes)
+    found, labelled = _find(folder, files or {}, notes, sides_by_name=not columns)
     tables = _segmented({table: read_rows(table, columns, notes) for table in found}, notes)
     _refuse_two_notations(tables)
     parts, patterns = _sorted_out(tables, notes)
@@ -89,10 +86,27 @@ def read_corpus(
 
     if not patterns:
         notes.append("The corpus has no generalisation set, so there are no subnetworks to search for.")
-    notes.append("The corpus has no trees, so its tokens have no labels and concept scrubbing is skipped.")
+    corpus = Corpus(splits, tuple(patterns), tasks)
+    if labelled:
+        corpus = scrubbing_splits.with_scrubbing_splits(corpus, folder, labelled, seed, notes)
+    if not corpus.has_labels:
+        notes.append("The corpus has no labelled sentences, so concept scrubbing is skipped.")
     # Notes are stored with the corpus, which should not depend on where its folder lies.
     portable = tuple(note.replace(f" in {folder}{os.sep}", " in ") for note in notes)
-    return Corpus(splits, tuple(patterns), tasks, portable)
+    return replace(corpus, notes=portable)
+
+
+def _find(
+    folder: Path, files: Files, notes: list[str], *, sides_by_name: bool
+) -> tuple[list[Table], list[scrubbing_splits.LabelledFile]]:
+    """The files of sentences with targets, and those with labels. Of each, `files` lists all or none."""
+    paths = visible_files(folder)
+    by_name = list(scrubbing_splits.labelled_by_name(paths))
+    labelled = list(scrubbing_splits.labelled_as_given(folder, files)) or by_name
+    if listed := {key: names for key, names in files.items() if not scrubbing_splits.is_labels_key(key)}:
+        return list(tables_as_given(folder, listed, sides_by_name=sides_by_name)), labelled
+    taken = {path for file in (*labelled, *by_name) for path in file.paths}
+    return tables_by_name(folder, [path for path in paths if path not in taken], notes), labelled
 
 
 def _segmented(tables: Tables, notes: list[str]) -> Tables:
@@ -133,17 +147,17 @@ def _sorted_out(tables: Tables, notes: list[str]) -> tuple[Groups, Groups]:
     A test file may hold generalisation sets too, but not under a category that the model learns from.
     """
     learned = [rows for table, rows in tables.items() if table.part in ("train", "dev")]
-    seen = {_slug(category) for rows in learned for category in set(rows.categories)}
+    seen = {slug(category) for rows in learned for category in set(rows.categories)}
     parts, patterns, stayed = defaultdict(list), defaultdict(list), set()
     for table, rows in tables.items():
         for example, category in zip(rows.examples, rows.categories, strict=True):
             if table.part != GEN and (table.part != "test" or not category):
                 parts[table.part].append(example)
-            elif (slug := _slug(category or table.pattern)) == IN_DISTRIBUTION:
+            elif (name := slug(category or table.pattern)) == IN_DISTRIBUTION:
                 parts["test"].append(example)
-            elif table.part == "test" and slug in seen:
+            elif table.part == "test" and name in seen:
                 parts["test"].append(example)
-                stayed.add(slug)
+                stayed.add(name)
             else:
                 patterns[_pattern_name(category or table.pattern)].append(example)
     if stayed:
@@ -186,17 +200,13 @@ def _primitives(tables: Tables) -> set[Tokens]:
     return {source for source, count in copies.items() if count > 1}
 
 
-def _slug(text: str) -> str:
-    return re.sub(r"[\W_]+", "_", text.lower()).strip("_")
-
-
 def _pattern_name(text: str) -> str:
     """A name that is safe in a file name and a metric key."""
-    name = _slug(text)
-    if not 0 < len(name) <= 60 or name in ("train", "validation", "test"):
+    name = slug(text)
+    if not 0 < len(name) <= 60 or name in ("train", "validation", "test", "scrub"):
         raise InputError(
             f"{text[:80]!r} cannot name a generalisation set: "
-            "use 1 to 60 letters or digits, other than train, validation and test."
+            "use 1 to 60 letters or digits, other than train, validation, test and scrub."
         )
     return name
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from innerworks.compgen.corpus import TASKS, Example, Tokens
@@ -180,7 +180,7 @@ def _complete(
     for number, texts in rows:
         if all(texts):
             complete.append(
-                (number, [split_tokens(t, path, number) for t, path in zip(texts, paths, strict=True)])
+                (number, [_tokens(t, path, number) for t, path in zip(texts, paths, strict=True)])
             )
         elif any(texts):
             gaps.setdefault(paths[texts.index("")], []).append(number)
@@ -216,8 +216,7 @@ def _unquoted(cell: str) -> str:
     return quoted[1].replace('""', '"') if quoted else cell
 
 
-def split_tokens(text: str, path: Path, number: int) -> Tokens:
-    """The tokens of a text that stands on this line of a file."""
+def _tokens(text: str, path: Path, number: int) -> Tokens:
     tokens = tuple(text.split())
     if len(tokens) > LONGEST_LINE:
         raise InputError(
@@ -230,3 +229,12 @@ def example_of(source: Tokens, targets: dict[str, Tokens]) -> Example:
     """An example whose construction and depth are read from its words."""
     shape = surface.shape(source)
     return Example(source, targets, surface.construction(shape), surface.pp_depth(shape))
+
+
+def labelled_example(words: Sequence[str], labels: Sequence[set[str]], path: Path, number: int) -> Example:
+    """A sentence for scrubbing, from this line of a file. It needs no targets."""
+    if len(source := _tokens(" ".join(words), path, number)) != len(words):
+        raise InputError(
+            f"{path}, line {number}: a word is empty or has a space in it, and so is not one token."
+        )
+    return replace(example_of(source, {}), labels=tuple(tuple(sorted(names)) for names in labels))

@@ -1,7 +1,7 @@
 """Step 4: score a base model and its masks, and erase each concept from it and from its subnetworks."""
 
 from collections import ChainMap, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cache, lru_cache, partial
 from pathlib import Path
@@ -12,10 +12,12 @@ import torch
 from innerworks.compgen import messages
 from innerworks.compgen.analysis import accuracy
 from innerworks.compgen.analysis.causal import METHODS, NOTHING, Analysis, Row, Tables, labelled_split
+from innerworks.compgen.analysis.own_labels import OwnAnalysis
 from innerworks.compgen.analysis.scrubbing import Network, TrainingModeNetwork
 from innerworks.compgen.concepts import concepts_of
 from innerworks.compgen.corpus import Corpus
 from innerworks.compgen.masks import Theta, load_mask
+from innerworks.compgen.own_concepts import FIT, Labelled, own_concepts
 from innerworks.compgen.seq2seq.model import Transformer
 from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, Cell, checked_origin
 from innerworks.compgen.study.subnetworks import Mask, plan_masks
@@ -69,10 +71,21 @@ class _Scoring:
             return Network(self.base(mask.progress))
         return Network(mask.model(self.cell, self.device), self.theta(mask))
 
-    def _analysis(self, pattern: str) -> Analysis:
-        return Analysis(
-            self.base(FINAL), self.corpus, self.cell.task, pattern, **self.params.scrub.model_dump()
+    def _analysis(self, pattern: str, place: Labelled | None) -> Analysis:
+        given, options = (
+            (self.base(FINAL), self.corpus, self.cell.task, pattern),
+            self.params.scrub.model_dump(),
         )
+        return OwnAnalysis(*given, place, **options) if place else Analysis(*given, **options)
+
+    def _concepts(self, pattern: str) -> Mapping[str, Labelled | None]:
+        """What to erase. Each concept of a user's corpus has labelled sentences of its own."""
+        if FIT in self.corpus or f"{pattern}.{FIT}" in self.corpus:
+            return dict.fromkeys((NOTHING, *concepts_of(pattern)))
+        own = own_concepts(self.corpus, pattern, self.params.scrub.labels)
+        if unlabelled := [concept for concept in own_concepts(self.corpus, pattern) if concept not in own]:
+            messages.log_concepts_left_out(pattern, unlabelled, self.params.scrub.labels)
+        return {NOTHING: next(iter(own.values())), **own} if own else {}
 
     def jobs(self) -> Iterator[_Job]:
         """In the order of the tables' rows."""
@@ -144,17 +157,24 @@ class _Scoring:
         plan = {Mask(pattern, BASE): {"probe": controls["probe"]}, Mask(pattern): controls}
         plan |= {Mask(pattern, progress=at): {} for at in self.params.dynamics}
         scored = sum(len(self.corpus[s][: self.params.scrub.sentences]) for s in ("test", f"{pattern}.gen"))
-        fitted = len(labelled_split(self.corpus, pattern, "scrub")) / 3  # they pass through the encoder alone
+        concepts = self._concepts(pattern)
         for mask, wanted in plan.items():
             methods = 1 + sum(METHODS[control] for control, on in wanted.items() if on)
-            for concept in (NOTHING, *concepts_of(pattern)):
+            for concept, place in concepts.items():
+                labelled = (
+                    self.corpus[place.split(FIT)] if place else labelled_split(self.corpus, pattern, FIT)
+                )
+                fitted = len(labelled) / 3  # they pass through the encoder alone
                 cost = scored if concept == NOTHING else methods * (scored + fitted)
                 yield _Job(
-                    _keys(mask) | {"concept": concept}, cost, partial(self._erase, mask, concept, wanted)
+                    _keys(mask) | {"concept": concept},
+                    cost,
+                    partial(self._erase, mask, concept, place, wanted),
                 )
 
-    def _erase(self, mask: Mask, concept: str, controls: dict[str, bool]) -> Tables:
-        analysis, network, seed, noisy = self.analysis(mask.pattern), self.network(mask), self.cell.seed, None
+    def _erase(self, mask: Mask, concept: str, place: Labelled | None, controls: dict[str, bool]) -> Tables:
+        analysis = self.analysis(mask.pattern, place)
+        network, seed, noisy = self.network(mask), self.cell.seed, None
         if controls.get("training_mode"):
             noisy = TrainingModeNetwork(self.base(FINAL), self.theta(mask), self.params.train.dropout, seed)
         if concept == NOTHING:

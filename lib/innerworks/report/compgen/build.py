@@ -48,7 +48,7 @@ def build(root: str | Path = ".") -> None:
         results[name] = read_table(file, text=text) if file.exists() else pd.DataFrame()
     results["corpus"] = results["corpus"].astype({"value": float})
     spread = _spread(results["accuracy"])
-    skipped = " The corpus has no trees, so concept scrubbing was skipped." * results["scrubbing"].empty
+    skipped = " The corpus has no labels, so concept scrubbing was skipped." * results["scrubbing"].empty
     items = []
     published = _has_built_in_corpus(Path(root), results)
     if not published:

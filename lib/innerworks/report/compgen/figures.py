@@ -127,8 +127,7 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
     subnetworks = scrubbed[scrubbed["model"] == "subnetwork"]
     kinds = [
         subnetworks.assign(kind=kind, line=subnetworks["concept"].str.removeprefix(f"{kind}."))
-        for kind in ("constituency", "dependency")
-        if len(subnetworks)
+        for kind in subnetworks["concept"].str.extract(r"^([^.]+)\.")[0].dropna().unique()
     ]
     rows = pd.concat(kinds).query("not line.str.contains('.', regex=False)") if kinds else subnetworks
     yield Drawing(

@@ -1,0 +1,201 @@
+"""Labels for a user's corpus: from CoNLL-U, bracketed trees and label files."""
+
+from random import Random
+
+import numpy as np
+import pytest
+from nltk import Tree
+
+from innerworks.compgen.concepts import label_matrix
+from innerworks.compgen.corpus import Corpus
+from innerworks.compgen.data.dependency_files import read_conllu
+from innerworks.compgen.data.foreign import read_corpus
+from innerworks.compgen.data.generate import to_example
+from innerworks.compgen.data.grammar import Sampler, build_grammar
+from innerworks.compgen.data.label_files import read_label_file
+from innerworks.compgen.data.lexicon import choose_lexicon
+from innerworks.compgen.data.tree_files import read_trees
+from innerworks.compgen.own_concepts import OF_PARSES, given_matrix, own_concepts
+from innerworks.pipeline.errors import InputError
+
+
+def conllu(text):
+    """From `word/head/relation`, and optionally `/UPOS`, for each word."""
+    words = [[*word.split("/"), "_"] for word in text.split()]
+    lines = [f"{n}\t{w[0]}\t_\t{w[3]}\t_\t_\t{w[1]}\t{w[2]}\t_\t_\n" for n, w in enumerate(words, start=1)]
+    return "".join(lines) + "\n"
+
+
+@pytest.fixture
+def saved(tmp_path):
+    def save(files):
+        for name, text in files.items():
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / name).write_text(text, encoding="utf-8")
+        return tmp_path
+
+    return save
+
+
+def assert_same_labels(read, expected, kind):
+    for concept in (concept for concept in OF_PARSES if concept.startswith(kind)):
+        for scheme in ("nested", "authors"):
+            ours, theirs = (label_matrix(e, concept, scheme) for e in (read, expected))
+            assert np.array_equal(ours, theirs), (" ".join(read.source), concept, scheme)
+
+
+def test_treebank_trees_get_the_labels_that_the_grammar_gives_its_own(saved):
+    sampler, random = Sampler(build_grammar(choose_lexicon(60))), Random(0)
+    drawn = [sampler.draw(kind, random) for kind in ("train", "pp_iobj", "pp_subj") * 60]
+    trees = [tree for tree, _ in filter(None, drawn)]
+
+    def bare(node):
+        return node if isinstance(node, str) else Tree(node.label().split("-")[0], [*map(bare, node)])
+
+    read = read_trees(saved({"t": "\n".join(bare(tree).pformat() for tree in trees)}) / "t")
+    assert len(read) == len(trees) > 50
+    for example, tree in zip(read, trees, strict=True):
+        assert_same_labels(example, to_example(tree, labelled=True), "constituency")
+
+
+def test_function_tags_traces_and_flat_phrases_change_no_label(saved):
+    plain = "(S (NP (NP (DT a) (NN yak)) (PP (IN on) (NP (NNP Rum)))) (VP (VBD was) (VP (VBN fed))))"
+    tagged = "# one\n( (S (NP-SBJ-1 a yak (PP-LOC on (NP Rum)))\n (VP was (VP fed (NP (-NONE- *-1))))) )"
+    first, second = read_trees(saved({"t": f"{plain}\n\n{tagged}"}) / "t")
+    assert first == second and "NP0.first@subj" in first.labels[0]
+
+
+@pytest.mark.parametrize(
+    "parse",
+    [
+        "Emma/2/nsubj gave/0/root a/4/det cup/2/obj to/7/case the/7/det girl/2/obl in/10/case the/10/det "
+        "room/7/nmod on/13/case a/13/det table/10/nmod ./2/punct",
+        "A/2/det cup/7/nsubjpass on/5/case a/5/det table/2/nmod was/7/auxpass given/0/root/VERB to/9/case "
+        "Emma/7/nmod by/11/case Liam/7/nmod ./7/punct",
+        "Emma/2/NSUBJ gave/0/ROOT Liam/2/IOBJ a/5/DET cup/2/DOBJ in/8/CASE a/8/DET room/5/NMOD:IN ./2/PUNCT",
+    ],
+    ids=["chain", "version 1", "capitals"],
+)
+def test_conllu_gets_the_labels_that_the_grammar_gives(saved, readings, parse):
+    text = "# sent_id = 1\n1-2\tboth" + "\t_" * 8 + "\n" + conllu(parse)
+    (read,) = read_conllu(saved({"c": text}) / "c")
+    (expected,) = readings(" ".join(read.source))
+    assert_same_labels(read, expected, "dependency")
+
+
+def test_a_possessor_is_no_prepositional_phrase(saved):
+    (read,) = read_conllu(saved({"c": conllu("Emma/3/nmod:poss 's/1/case yak/4/nsubj slept/0/root")}) / "c")
+    assert read.labels == ((), (), ("nsubj.dependent",), ("nsubj.head",))
+
+
+@pytest.mark.parametrize(
+    ("sentence", "lists"),
+    [
+        ("Yaks doze <en2jp>", "[1, 1, 1]\t[0, 0, 1]\t[1, 0, 1]\t[0, 1, 0]\t[0, 1, 0]"),
+        ("Yaks doze", "[0, 1, 0]\t[0, 0, 1]\t[1, 0, 1]\t[0, 1, 0]"),
+        ("Yaks doze", "[0 0 1] [1.0,0,1]"),
+    ],
+)
+def test_a_label_file_loses_its_marks_tag_and_empty_columns(saved, sentence, lists):
+    read = read_label_file(saved({"a_en.txt": sentence, "a_label.txt": lists}) / "a_label.txt")
+    assert read[0].source == ("Yaks", "doze")
+    assert given_matrix(read, read).tolist() == [[0, 1], [1, 1]]
+
+
+def each(template, numbers):
+    return "".join(template.format(n) for n in numbers)
+
+
+ROW = "The yak {0} dozed\tdoze ( {0} )\n"
+TEXT = {"train.tsv": each(ROW, range(20)), "test.tsv": each(ROW, [20])}
+TEXT |= {"gen_Far-Out.tsv": each(ROW, range(30, 40)), "gen_near.tsv": each(ROW, range(40, 50))}
+PARSE = conllu("The/2/det yak/4/nsubj {0}/2/nummod dozed/0/root")
+TREE = "(S (NP The yak {0}) (VP dozed))\n"
+
+
+def label_files(stem, lists="[0]\t[1]\t[0]\t[0]\n", numbers=range(10)):
+    return {f"{stem}_en.txt": each("The yak {0} dozed\n", numbers), f"{stem}_label.txt": each(lists, numbers)}
+
+
+def test_each_pattern_gets_the_concepts_that_its_files_label(saved, tmp_path):
+    files = {"scrub.conllu": each(PARSE, range(21)), "Scrub_far-out.trees": each(TREE, range(12))}
+    files |= {"scrub_test_far_out.trees": each(TREE, range(10, 14))} | label_files("scrub_animal")
+    files |= label_files("near/val_span_leace_dependency_iobjmod") | label_files(
+        "near/all_span_leace_dependency"
+    )
+    files |= label_files("scrub_constituency_mod", "[0] [0] [0] [0]\n")
+    corpus = read_corpus(saved(TEXT | files))
+
+    def splits(pattern):
+        return {concept: place.split("scrub") for concept, place in own_concepts(corpus, pattern).items()}
+
+    assert splits("far_out") == {
+        "constituency.all": "far_out.scrub.constituency",
+        "dependency.all": "scrub.dependency",
+        "own.animal": "scrub.own-animal",
+    }
+    assert splits("near") == {
+        "dependency.all": "near.scrub.dependency-all",
+        "dependency.iobj-mod": "near.scrub.dependency-iobj-mod",
+        "own.animal": "scrub.own-animal",
+    }
+    names = ("scrub.dependency", "scrub_test.dependency", "far_out.scrub.constituency")
+    assert [len(corpus[name]) for name in names] == [16, 4, 10]
+    notes = "\n".join(corpus.notes)
+    assert "left out of scrub.dependency because erasure is scored on them: 1." in notes
+    assert "left out for near, because no word has their labels: constituency.all, constituency.iobj" in notes
+    assert "not read" not in notes and "skipped" not in notes
+    corpus.save(tmp_path / "out")
+    assert Corpus.load(tmp_path / "out") == corpus
+
+
+def test_files_lists_labelled_sentences_of_any_name_and_depth(saved):
+    folder = saved(TEXT | {"a/b/ud.conllu": each(PARSE, range(10))} | label_files("a/b/nouns"))
+    corpus = read_corpus(folder, files={"scrub_near": ["a/b/ud.conllu", "a/*/*_label.txt"]})
+    assert [list(own_concepts(corpus, name)) for name in corpus.patterns] == [
+        [],
+        ["dependency.all", "own.nouns"],
+    ]
+
+
+def test_too_few_labelled_sentences_are_left_out(saved):
+    corpus = read_corpus(saved(TEXT | {"scrub.trees": each(TREE, range(9))}))
+    assert not corpus.has_labels
+    assert "scrub.constituency is left out: it has 9 of the 10 sentences needed." in corpus.notes
+
+
+GOOD = PARSE.format(1)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"scrub.conllu": GOOD + GOOD.replace("\t", ",")}, "scrub.conllu, the sentence from line 6: .*tabs"),
+        ({"scrub.conllu": GOOD.strip() + "\n" + GOOD}, "not numbered 1, 2, 3"),
+        ({"scrub.conllu": conllu("The/2/det yak/1/nsubj dozed/0/root")}, "HEAD leads to the root"),
+        ({"scrub.conllu": conllu("The/_/_ yak/_/_")}, "no HEAD or DEPREL"),
+        ({"scrub.conllu": GOOD.replace("yak", "old yak")}, "line 1: a word .* has a space"),
+        ({"scrub.conllu": "# nothing\n"}, "scrub.conllu has no sentence"),
+        ({"scrub.conllu": GOOD.upper()}, "training has only 1 of its 4 tokens, and not 'THE'"),
+        ({"scrub_far.conllu": GOOD}, "generalisation set far, but the corpus has far_out, near"),
+        ({"scrub.trees": TREE + "(S (NP The yak)\n" + TREE}, "scrub.trees, line 2: expected one tree"),
+        ({"scrub.trees": "My trees\n" + TREE}, "scrub.trees, line 1: expected one tree"),
+        ({"scrub_label.txt": "[0]"}, "has no scrub_en.txt beside it"),
+        (label_files("scrub", "[0] [1] [0]\n"), "line 1: 3 lists for the 4 tokens"),
+        (label_files("scrub", "[0] [1] [0] [{0}]\n"), "line 3: every list must hold only 0 and 1"),
+        (label_files("scrub", "[0] [1] [0] [0, 1]\n"), "line 1: .*equally long"),
+    ],
+)
+def test_bad_labels_are_refused_by_file_and_line(saved, files, message):
+    with pytest.raises(InputError, match=message):
+        read_corpus(saved(TEXT | files))
+
+
+def test_the_authors_label_files(public):
+    folder = public / "cg-interp-labels/pp-iobj"
+    read = read_label_file(folder / "val_span_leace_constituency_iobjmod_label.txt")
+    assert (len(read), given_matrix(read, read).shape[1]) == (1000, 8)
+    starts = {
+        word.lower() for e in read for word, names in zip(e.source, e.labels, strict=True) if "0" in names
+    }
+    assert starts == {"a", "the"}
