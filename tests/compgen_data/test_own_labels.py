@@ -93,7 +93,7 @@ def test_a_possessor_is_no_prepositional_phrase(saved):
     [
         ("Yaks doze <en2jp>", "[1, 1, 1]\t[0, 0, 1]\t[1, 0, 1]\t[0, 1, 0]\t[0, 1, 0]"),
         ("Yaks doze", "[0, 1, 0]\t[0, 0, 1]\t[1, 0, 1]\t[0, 1, 0]"),
-        ("Yaks doze", "[0 0 1] [1.0,0,1]"),
+        ("Yaks doze", "\ufeff \r\n[0 0 1] [1.0;0;1]"),
     ],
 )
 def test_a_label_file_loses_its_marks_tag_and_empty_columns(saved, sentence, lists):
@@ -181,6 +181,7 @@ GOOD = PARSE.format(1)
         ({"scrub.trees": TREE + "(S (NP The yak)\n" + TREE}, "scrub.trees, line 2: expected one tree"),
         ({"scrub.trees": "My trees\n" + TREE}, "scrub.trees, line 1: expected one tree"),
         ({"scrub_label.txt": "[0]"}, "has no scrub_en.txt beside it"),
+        (label_files("scrub") | {"scrub_en.txt": "The yak"}, "1 sentences but .*label.txt has 10 lines"),
         (label_files("scrub", "[0] [1] [0]\n"), "line 1: 3 lists for the 4 tokens"),
         (label_files("scrub", "[0] [1] [0] [{0}]\n"), "line 3: every list must hold only 0 and 1"),
         (label_files("scrub", "[0] [1] [0] [0, 1]\n"), "line 1: .*equally long"),

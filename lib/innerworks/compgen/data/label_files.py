@@ -11,7 +11,7 @@ from functools import lru_cache
 from pathlib import Path
 
 from innerworks.compgen.corpus import Example
-from innerworks.compgen.data.text_files import has_tags, labelled_example, parallel_lines
+from innerworks.compgen.data.text_files import has_tags, labelled_example, read_lines
 from innerworks.pipeline.errors import InputError
 
 _LIST = re.compile(r"\[([^][]*)\]")
@@ -28,16 +28,16 @@ def sentences_of(path: Path) -> Path:
 def read_label_file(path: Path) -> list[Example]:
     """Every sentence, without a tag such as <en2jp>. A label's name is its column, counted from 0."""
     source = sentences_of(path)
-    lines = enumerate(zip(*parallel_lines([source, path]), strict=True), start=1)
-    rows = [
-        (number, tuple(text.split()), _LIST.findall(lists))
-        for number, (text, lists) in lines
-        if text or lists
-    ]
-    tag = int(has_tags([words for _, words, _ in rows if words]))
-    examples, widths = [], set()
-    for number, words, lists in rows:
-        if not words or len(lists) - len(words) not in (0, 2):
+    sentences = [tuple(line.split()) for line in read_lines(source) if line]
+    lines = [(number, _LIST.findall(line)) for number, line in enumerate(read_lines(path), start=1) if line]
+    if len(lines) != len(sentences):
+        raise InputError(
+            f"{source} has {len(sentences):,} sentences but {path} has {len(lines):,} lines of text. "
+            "Each needs one line per sentence, and no title."
+        )
+    examples, widths, tag = [], set(), int(has_tags(sentences))
+    for words, (number, lists) in zip(sentences, lines, strict=True):
+        if len(lists) - len(words) not in (0, 2):
             raise InputError(
                 f"{path}, line {number}: {len(lists)} lists for the {len(words)} tokens in {source.name}. "
                 "Give a list such as [0, 1] for each token, and optionally one more at each end."
@@ -59,5 +59,5 @@ def read_label_file(path: Path) -> list[Example]:
 @lru_cache(maxsize=1024)  # a file has few different lists
 def _values(text: str) -> tuple[bool, ...]:
     """The list's values, or none if one of them is not 0 or 1."""
-    values = text.replace(",", " ").split()
+    values = re.findall(r'[^\s,;"]+', text)
     return tuple(value[0] == "1" for value in values) if set(values) <= {"0", "1", "0.0", "1.0"} else ()

@@ -44,7 +44,7 @@ class Rows:
 
 def read_rows(table: Table, columns: Sequence[str] | None, notes: list[str]) -> Rows:
     """Read parallel text, SCAN's `IN: ... OUT: ...` lines, or columns that are separated by tabs."""
-    files = parallel_lines(table.paths)
+    files = _parallel_lines(table.paths)
     if table.sides:
         return _parallel(table, files, notes)
     filled = [line for line in files[0] if line]
@@ -64,7 +64,7 @@ def check_columns(columns: Sequence[str]) -> None:
         )
 
 
-def parallel_lines(paths: Sequence[Path]) -> list[list[str]]:
+def _parallel_lines(paths: Sequence[Path]) -> list[list[str]]:
     """The lines of each file, which must be equally many."""
     files = [read_lines(path) for path in paths]
     for path, lines in zip(paths, files, strict=True):
