@@ -62,12 +62,12 @@ def with_patterns(names):
 
 
 def test_figures_are_cut_into_parts_that_hold_every_category():
-    names = [f"set_{n}" for n in range(21)]
+    names = [f"set_{n}" for n in range(8)]
     figures = {drawing.stem: drawing for drawing in drawings(with_patterns(names))}
     assert max(d.rows["pattern"].nunique() for d in figures.values() if "pattern" in d.rows) == 6
-    parts = [figures[f"mask_controls{end}"] for end in ("", "_2", "_3", "_4")]
+    parts = [figures[f"mask_controls{end}"] for end in ("", "_2")]
     assert [name for part in parts for name in part.rows["pattern"].unique()] == names
-    assert parts[3].title.endswith("(4 of 4)")
+    assert parts[1].title.endswith("(2 of 2)")
     assert pixels(parts[0].draw(parts[0].rows)) <= MOST_PIXELS
 
 

@@ -184,7 +184,7 @@ def test_a_corpus_without_trees_is_trained_and_probed_but_not_scrubbed(sets, dra
 @pytest.mark.slow
 def test_a_users_labels_are_erased_under_the_users_pattern(drawn):
     write_corpus(["train", "test", "gen_deep"])
-    Path("own/scrub.trees").write_text("".join(f"(S (NP cat 0) (VP {i} $x$))\n" for i in range(20)))
+    Path("own/scrub.trees").write_text("".join(f"(S (NP cat 0) (VP {i}) $x$)\n" for i in range(20)))
     Path("own/scrub_cat_en.txt").write_text("".join(f"cat {i} $x$\n" for i in range(15)))
     Path("own/scrub_cat_label.txt").write_text("[0, 1] [0, 0] [0, 0]\n" * 15)
     few = {"masks": {"random_layers": False, "mixed": False}}
