@@ -99,21 +99,21 @@ compgen:
     clip: 1.0         # of the gradient's norm; null for none
     dropout: 0.0
     precision: auto   # float32, bfloat16, or auto: bfloat16 where the hardware has it
-    embedding_boost: 1.0  # embeddings learn at this multiple of the rate
-  dynamics: [0.2, 0.5]  # earlier checkpoints to mask and scrub, as shares of training
+    embedding_boost: 2.0  # embeddings learn at this multiple of the rate
+  dynamics: [0.3, 0.6]  # earlier checkpoints to mask and scrub, as shares of training
   masks:
     epochs: 1.0
     batch_size: 24
-    learning_rate: 0.3
+    learning_rate: 0.0354  # over these 250 steps it sums to the paper's budget, 8.85
     warmup_epochs: 0.0
-    decay_share: 0.5
-    beta2: 0.98
-    weight_decay: 0.0
+    decay_share: 0.0
+    beta2: 0.93            # Adam's memory is the same share of the steps as the paper's
+    weight_decay: 0.01
     clip: null
     dropout: 0.0
     precision: auto
-    penalty: 0.1        # lambda, on the share of open gates
-    initial_theta: 3.0
+    penalty: 1.0           # lambda, on the share of open gates
+    initial_theta: 1.6094379124341003  # ln 5
   scrub:
     labels: authors  # their label scheme, or nested: every NP inside one that has a PP counts too
     svd_tol: 1.0e-6  # concept-erasure's own 0.01 can leave a rare label in place

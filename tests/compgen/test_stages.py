@@ -151,6 +151,9 @@ def test_steps_run_from_python_refuse_stale_files_and_record_their_number_type(m
 def test_an_origin_holds_the_params_that_its_stage_lists():
     stages = read_yaml(Path(__file__).parents[2] / "dvc.yaml")["stages"]
     listed = [set(stages[f"compgen_{name}"]["params"]) for name in ("corpus", "train", "mask", "evaluate")]
+    listed.append(
+        {*stages["compgen_sweep"]["params"], "compgen.sweep", "being swept"}
+    )  # two through its plan
     assert [set(origin.params) for origin in origins(params().compgen, compgen.Cell("mt", 0))] == listed
 
 

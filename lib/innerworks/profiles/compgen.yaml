@@ -110,21 +110,21 @@ default:
       clip: 1.0
       dropout: 0.0
       precision: auto
-      embedding_boost: 1.0
-    dynamics: [0.2, 0.5]
+      embedding_boost: 2.0
+    dynamics: [0.3, 0.6]
     masks:
       epochs: 1.0
       batch_size: 24
-      learning_rate: 0.3
+      learning_rate: 0.0354
       warmup_epochs: 0.0
-      decay_share: 0.5
-      beta2: 0.98
-      weight_decay: 0.0
+      decay_share: 0.0
+      beta2: 0.93
+      weight_decay: 0.01
       clip: null
       dropout: 0.0
       precision: auto
-      penalty: 0.1
-      initial_theta: 3.0
+      penalty: 1.0
+      initial_theta: 1.6094379124341003
     scrub:
       labels: authors
       svd_tol: 1.0e-6

@@ -7,7 +7,7 @@ settings. The right rule gets one more for each setting that is varied alone.
 
 import math
 from collections import ChainMap
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -54,7 +54,7 @@ class Curve:
 def plan_curves(params: CompgenParams, corpus: Corpus, task: str) -> Iterator[Curve]:
     """Every curve that the params ask for and the corpus has targets for."""
     sweep = params.sweep
-    others = {
+    others: dict[str, Sequence[float]] = {
         "penalty": sweep.penalties,
         "learning_rate": sweep.learning_rates,
         "batch_size": sweep.batch_sizes,

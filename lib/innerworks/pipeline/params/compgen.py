@@ -149,7 +149,8 @@ class CompgenParams(Section):
 
     def swept(self) -> list[tuple[str, int]]:
         """The task and seed of each base model that is swept: the first `sweep.models`, seed by seed."""
-        return [(task, seed) for seed in self.seeds for task in self.tasks][: self.sweep.models]
+        models: list[tuple[str, int]] = [(task, seed) for seed in self.seeds for task in self.tasks]
+        return models[: self.sweep.models]
 
     @field_validator("tasks", "seeds", "dynamics")
     @classmethod
