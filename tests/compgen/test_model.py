@@ -38,25 +38,40 @@ def stock_twin(model):
     return stock
 
 
+def stock_logits(model, source, prefix):
+    source_places, prefix_places = (
+        sinusoids(0, x.shape[1], model.shape.width, CPU) for x in (source, prefix)
+    )
+    hidden = stock_twin(model)(
+        model.source_embedding(source) + source_places,
+        model.target_embedding(prefix) + prefix_places,
+        tgt_mask=torch.ones(prefix.shape[1], prefix.shape[1], dtype=torch.bool).triu(1),
+        src_key_padding_mask=source == PAD,
+        memory_key_padding_mask=source == PAD,
+    )
+    return model.output(hidden)
+
+
 @pytest.mark.parametrize("length", [5, 20])  # attention is laid out differently under 16 keys
 def test_logits_and_gradients_equal_those_of_the_stock_transformer(trained, length):
     generator = torch.Generator().manual_seed(0)
     source, prefix = torch.randint(4, 10, (2, 3, length), generator=generator)
     source[1, 3:] = PAD
-    positions = sinusoids(0, length, trained.shape.width, CPU)
-    hidden = stock_twin(trained)(
-        trained.source_embedding(source) + positions,
-        trained.target_embedding(prefix) + positions,
-        tgt_mask=torch.ones(length, length, dtype=torch.bool).triu(1),
-        src_key_padding_mask=source == PAD,
-        memory_key_padding_mask=source == PAD,
-    )
-    ours, theirs = trained(source, prefix), trained.output(hidden)
+    ours, theirs = trained(source, prefix), stock_logits(trained, source, prefix)
     torch.testing.assert_close(ours, theirs, atol=1e-4, rtol=1e-4)
     gradients = [
         torch.autograd.grad(x.square().mean(), trained.source_embedding.weight) for x in (ours, theirs)
     ]
     torch.testing.assert_close(*gradients, atol=1e-5, rtol=1e-3)
+
+
+def test_with_marks_the_logits_equal_those_of_the_stock_transformer_on_marked_sources():
+    sentences = [("b", "B"), ("a b a", "A B")]
+    model = new_model(sentences, Architecture(2, 2, 8, 8, embedding_init="xavier", source_marks=True))
+    (batch,) = Sentences(model, sentences).by_length(2)
+    a, b, tag = 4, 5, 6
+    source = torch.tensor([[START, b, tag, END, PAD, PAD], [START, a, b, a, tag, END]])
+    torch.testing.assert_close(model(batch.source, batch.prefix), stock_logits(model, source, batch.prefix))
 
 
 def test_positions_follow_the_formula():

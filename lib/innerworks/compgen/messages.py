@@ -63,6 +63,11 @@ def too_large(layers: int, width: int, feed_forward: int, tokens: int, needed: i
     )
 
 
+def unknown_embedding_init(name: str) -> InputError:
+    """For a misspelt initialisation, which would otherwise be taken for `normal`."""
+    return InputError(f"Unknown embedding_init {name!r}. Write normal or xavier.")
+
+
 def cannot_compile(error: Exception) -> InputError:
     """For a compiler that is missing or fails."""
     cause = str(error).strip().partition("\n")[0]

@@ -18,6 +18,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from innerworks.compgen import messages
 from innerworks.compgen.seq2seq.noise import NO_DROPOUT, Noise
 from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, Vocabulary
 from innerworks.pipeline import kernels
@@ -41,6 +42,10 @@ class Architecture:
     """The authors' `xavier` ignores `embedding_std`, and is so small that position outweighs the word."""
     source_marks: bool = False
     """Whether a start mark precedes each source, and a task tag and an end mark follow it."""
+
+    def __post_init__(self) -> None:
+        if self.embedding_init not in ("normal", "xavier"):
+            raise messages.unknown_embedding_init(self.embedding_init)
 
 
 def project(x: Tensor, *maps: nn.Linear) -> Tensor:
