@@ -11,7 +11,7 @@ from torch._dynamo.backends.common import aot_autograd
 
 from innerworks.compgen.masks import train_mask
 from innerworks.compgen.seq2seq import compiled, optimise
-from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.batches import Batch, Sentences
 from innerworks.compgen.seq2seq.model import Architecture
 from innerworks.compgen.seq2seq.noise import HashedNoise
 from innerworks.compgen.seq2seq.optimise import Schedule
@@ -80,10 +80,10 @@ def test_compiled_steps_equal_eager_ones_resume_exactly_and_share_their_graphs(
     assert not [op for op in operators if torch.Tag.nondeterministic_seeded in getattr(op, "tags", ())]
 
     # With the same random numbers on the same shapes, the eager step must give the same.
-    eager_pieces = optimise.Batch.pieces
+    eager_pieces = Batch.pieces
     monkeypatch.setattr(optimise, "Noise", HashedNoise)
     monkeypatch.setattr(
-        optimise.Batch, "pieces", lambda batch, size: [compiled.in_bucket(*eager_pieces(batch, size), size)]
+        Batch, "pieces", lambda batch, size: [compiled.in_bucket(*eager_pieces(batch, size), size)]
     )
     torch.testing.assert_close(fit(), unbroken, atol=1e-4, rtol=0)
 

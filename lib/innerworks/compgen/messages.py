@@ -82,6 +82,30 @@ def mask_of_another_model() -> InputError:
     return InputError("This mask was made for a model of another architecture.")
 
 
+def gates_do_not_fit(name: str, gates: Sequence[int], weight: Sequence[int] | None) -> InputError:
+    """For gates whose weight the model lacks, or has in another shape."""
+    found = "no such weight" if weight is None else f"a weight of shape {list(weight)} there"
+    return InputError(f"The mask has gates of shape {list(gates)} for {name!r}, but the model has {found}.")
+
+
+def erasers_do_not_match(erasers: int, sites: int) -> InputError:
+    """For erasers that were fitted at other sites."""
+    return InputError(f"There are {erasers} erasers for {sites} sites. Give one for each site.")
+
+
+def no_activations(site: str, output: object) -> InputError:
+    """For a site whose output cannot be erased."""
+    return InputError(
+        f"The output of {site!r}, a {type(output).__name__}, holds no floating-point tensor to erase. "
+        "Name a module that returns one, alone or in a tuple, list or dict."
+    )
+
+
+def no_such_axis(site: str, axis: int, shape: Sequence[int]) -> InputError:
+    """For an axis of features that a site's output lacks."""
+    return InputError(f"The output of {site!r} has the shape {list(shape)}, and so no axis {axis}.")
+
+
 def labels_do_not_match(rows: int, words: int) -> InputError:
     """For a label matrix of other sentences."""
     return InputError(

@@ -1,4 +1,4 @@
-"""Concept scrubbing: an eraser after each norm of the encoder, each fitted on what the earlier ones cleaned.
+"""Concept scrubbing in our Transformer: an eraser after each norm of the encoder.
 
 Fitting moves all sentences through one sublayer at a time, so six erasers cost one pass of the encoder.
 It holds one site's activations: sentences x tokens x width floats, and twice that for the statistics.
@@ -7,17 +7,16 @@ It holds one site's activations: sentences x tokens x width floats, and twice th
 from __future__ import annotations
 
 import copy
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
 
 import numpy as np
 import torch
-from concept_erasure import LeaceEraser, LeaceFitter
 from torch import Tensor
 
 from innerworks.compgen import messages
-from innerworks.compgen.analysis import erasure
 from innerworks.compgen.analysis.decoding import all_correct, batch_size
+from innerworks.compgen.analysis.hooks import editing
+from innerworks.compgen.analysis.scrubber import Make, Scrubber, Visit, Walk, leace
 from innerworks.compgen.masks import Theta, gated_weights, sampled_weights, subnetwork
 from innerworks.compgen.seq2seq.batches import Batch, Sentences
 from innerworks.compgen.seq2seq.model import Eraser, Transformer, padding_bias
@@ -82,6 +81,7 @@ class Words:
         """[words, K] -> [tokens, K]. A mark has no label."""
         if len(labels) != len(self):
             raise messages.labels_do_not_match(len(labels), len(self))
+        labels = labels.to(self.device)
         return labels.new_zeros(len(self._tokens), *labels.shape[1:]).index_copy_(0, self._words, labels)
 
     def gather(self, activations: Sequence[Tensor]) -> Tensor:
@@ -90,7 +90,7 @@ class Words:
 
 
 @torch.no_grad()
-def through_sites(network: Network, words: Words, visit: Callable[[int, Tensor], Eraser | None]) -> None:
+def through_sites(network: Network, words: Words, visit: Visit) -> None:
     """Show `visit` each site's number and activations [tokens, D], and apply the eraser that it returns."""
     model = network.model
     biases = [padding_bias(batch.source) for batch in words.batches]
@@ -108,64 +108,49 @@ def through_sites(network: Network, words: Words, visit: Callable[[int, Tensor],
         eraser = visit(site, words.gather(xs))
 
 
-@dataclass(frozen=True)
-class Scrubber:
-    """For each site, an eraser and the statistics of the activations that reached it."""
+class _EncoderWalk(Walk):
+    """Our encoder is a plain chain, so each sublayer can go on from the stored output of the one before."""
 
-    erasers: list[LeaceEraser]
-    fitters: list[LeaceFitter]
+    def __init__(self, network: Network, words: Words) -> None:
+        self.network, self.words, self.names = network, words, list(network.model.sites())
+
+    def __len__(self) -> int:
+        return len(self.words)
+
+    def rows(self, labels: Tensor) -> Tensor:
+        return self.words.spread(labels)
+
+    def through_sites(self, visit: Visit) -> None:
+        through_sites(self.network, self.words, visit)
 
 
 def fit_scrubber(
-    network: Network,
-    words: Words,
-    labels: Tensor,
-    *,
-    svd_tol: float = 1e-6,
-    make: Callable[[int, LeaceFitter], LeaceEraser] = lambda site, fitter: fitter.eraser,
+    network: Network, words: Words, labels: Tensor, *, svd_tol: float = 1e-6, make: Make = leace
 ) -> Scrubber:
     """Erase `labels` [words, K] with LEACE, or with what `make` builds from a site's statistics."""
-    scrubber, labels = Scrubber([], []), words.spread(labels)
-
-    def fit(site: int, x: Tensor) -> Eraser:
-        scrubber.fitters.append(erasure.statistics(x, labels, svd_tol))
-        scrubber.erasers.append(erasure.single_precision(make(site, scrubber.fitters[site])))
-        return scrubber.erasers[site]
-
-    through_sites(network, words, fit)
-    return scrubber
+    return _EncoderWalk(network, words).fit(labels, svd_tol=svd_tol, make=make)
 
 
 def random_scrubber(network: Network, words: Words, like: Scrubber, *, whitened: bool, seed: int) -> Scrubber:
     """A control: at each site, remove as many directions as `like` does, chosen without the labels."""
-    generator = torch.Generator().manual_seed(seed)
-
-    def make(site: int, fitter: LeaceFitter) -> LeaceEraser:
-        removed = erasure.rank(like.erasers[site])
-        return erasure.random_eraser(fitter, removed, whitened=whitened, generator=generator)
-
-    # Only the activations' mean and covariance are used, so the labels are a column of zeros.
-    return fit_scrubber(network, words, torch.zeros(len(words), 1, device=words.device), make=make)
+    return _EncoderWalk(network, words).random(like, whitened=whitened, seed=seed)
 
 
 def probe(network: Network, words: Words, labels: Tensor, erasers: Sequence[Eraser] = ()) -> list[float]:
     """For each site, how well a linear probe reads the labels from what leaves it."""
-    areas, labels = [], words.spread(labels)
-
-    def read(site: int, x: Tensor) -> Eraser | None:
-        areas.append(erasure.probe_auc(erasers[site](x) if erasers else x, labels))
-        return erasers[site] if erasers else None
-
-    through_sites(network, words, read)
-    return areas
+    return _EncoderWalk(network, words).probe(labels, erasers)
 
 
 @torch.no_grad()
 def scrubbed_matches(network: Network, batches: Sequence[Batch], erasers: Sequence[Eraser] = ()) -> Tensor:
     """Exact match of each sentence, in the batches' order, with the erasers in place."""
-    return torch.cat(
-        [
-            all_correct(network.model(batch.source, batch.prefix, network.draw(number), erasers), batch)
-            for number, batch in enumerate(batches)
-        ]
-    )
+    sites = network.model.sites()
+    if erasers and len(erasers) != len(sites):
+        raise messages.erasers_do_not_match(len(erasers), len(sites))
+    with editing(sites, dict(zip(sites, erasers, strict=False))):
+        return torch.cat(
+            [
+                all_correct(network.model(batch.source, batch.prefix, network.draw(number)), batch)
+                for number, batch in enumerate(batches)
+            ]
+        )

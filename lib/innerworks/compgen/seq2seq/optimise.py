@@ -7,9 +7,9 @@ one. The host waits for the device once in `REPORT_EVERY` steps, to see that the
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
-from typing import Any, Literal
+from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor
@@ -18,7 +18,6 @@ from torch.optim.adamw import adamw
 
 from innerworks.compgen import messages
 from innerworks.compgen.seq2seq import compiled
-from innerworks.compgen.seq2seq.batches import Batch, Sentences
 from innerworks.compgen.seq2seq.noise import HashedNoise, Noise
 from innerworks.compgen.seq2seq.vocabulary import PAD
 from innerworks.pipeline import workers
@@ -29,11 +28,27 @@ from innerworks.pipeline.resume import Checkpoint
 REPORT_EVERY = 50
 
 Precision = Literal["auto", "float32", "bfloat16"]
-Objective = Callable[[Batch, int, int], Tensor]
+Objective = Callable[[Any, int, int], Tensor]
 """Some rows of a batch, the step, and those rows' number among its parts -> their part of the loss.
 
 A batch is in parts when workers share it, or when it holds a very long sentence. The parts' losses add up to
 the whole, and there is always a part 0."""
+
+
+class Rows(Protocol):
+    """A worker's share of a batch, such as a `Batch` of sentences."""
+
+    def pieces(self, size: int) -> Sequence[Any]:
+        """What the objective is given, one at a time, if a worker's full share has `size` rows."""
+
+
+class Lessons(Protocol):
+    """What the loop learns from, such as `Sentences`."""
+
+    def __len__(self) -> int: ...
+
+    def shuffled(self, size: int, seed: int, start: int, rank: int, workers: int) -> Iterator[Rows]:
+        """Epoch after epoch from batch number `start`; of each batch, the rows of worker `rank`."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -128,7 +143,7 @@ class Optimiser:
         """All that decides the updates, apart from the objective and the start."""
         return [asdict(self.schedule), self.device.type, str(self.dtype), self.workers, self.compile]
 
-    def step(self, objective: Objective, batch: Batch, number: int, rate: float) -> Tensor:
+    def step(self, objective: Objective, batch: Rows, number: int, rate: float) -> Tensor:
         """One update from all workers' rows. Returns the loss, left on the device."""
         if self.compile:
             torch.compiler.cudagraph_mark_step_begin()
@@ -146,7 +161,7 @@ class Optimiser:
             self._update(self, gradients, torch.full((), rate, device=self.device) if self.compile else rate)
         return found[0]
 
-    def _loss_and_gradients(self, objective: Objective, batch: Batch, number: int) -> list[Tensor]:
+    def _loss_and_gradients(self, objective: Objective, batch: Rows, number: int) -> list[Tensor]:
         tensors, size = list(self.tensors.values()), math.ceil(self.schedule.batch_size / self.workers)
         kind = "cuda" if self.device.type == "cuda" else "cpu"
         sums: list[Tensor] = []
@@ -182,7 +197,7 @@ class Optimiser:
             adamw(values, slopes, means, squares, [], steps, lr=rate * boost, weight_decay=decay, **settings)
 
     def run(
-        self, objective: Objective, sentences: Sentences, seed: int, checkpoint: Checkpoint, label: str
+        self, objective: Objective, sentences: Lessons, seed: int, checkpoint: Checkpoint, label: str
     ) -> Iterator[int]:
         """Train to the end of the schedule, yielding the number of steps done after each."""
         steps = self.schedule.steps(len(sentences))

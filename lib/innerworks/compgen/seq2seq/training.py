@@ -51,7 +51,8 @@ def own_checkpoint(
     )
 
 
-def _loss(model: Transformer, source: Tensor, target: Tensor, noise: Noise, tokens: Tensor) -> Tensor:
+def batch_loss(model: Transformer, source: Tensor, target: Tensor, noise: Noise, tokens: Tensor) -> Tensor:
+    """What weights and masks both learn from: the `token_loss` of each next word of the targets."""
     return token_loss(model(source, target[:, :-1], noise), target[:, 1:], tokens)
 
 
@@ -65,7 +66,7 @@ def weight_training(
         dict(model.named_parameters()), matrices, schedule, embeddings=tables, compile=compile
     )
     tokens = torch.tensor(sentences.tokens_per_batch(schedule.batch_size), device=model.device)
-    loss = optimiser.prepared(_loss)
+    loss = optimiser.prepared(batch_loss)
 
     def objective(batch: Batch, step: int, part: int) -> Tensor:
         return loss(model, batch.source, batch.target, optimiser.noise(seed, step, part), tokens)
