@@ -5,7 +5,9 @@ from .concepts import concepts_of, label_matrix, label_names
 from .corpus import Corpus, Example, pairs
 from .data.foreign import read_corpus
 from .data.generate import generate_corpus
-from .masks import load_mask, save_mask, subnetwork, train_mask
+from .masks import apply_mask, load_mask, save_mask, subnetwork, train_mask
+from .modules.masks import fit_mask
+from .modules.scrubbing import Sites, erasing
 from .seq2seq.batches import Sentences
 from .seq2seq.model import Architecture, Transformer
 from .seq2seq.optimise import Schedule
@@ -27,11 +29,15 @@ __all__ = [
     "Network",
     "Schedule",
     "Sentences",
+    "Sites",
     "Transformer",
     "Words",
+    "apply_mask",
     "concepts_of",
+    "erasing",
     "exact_match",
     "find_subnetworks",
+    "fit_mask",
     "fit_scrubber",
     "generate_corpus",
     "judge_claims",
