@@ -2,10 +2,13 @@ import re
 import shutil
 from pathlib import Path
 
+import pytest
+
 from innerworks import compgen
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/compgen.md").read_text(encoding="utf-8")
+MODULES = (ROOT / "docs/compgen-modules.md").read_text(encoding="utf-8")
 
 
 def test_the_examples_run_on_a_released_runs_files(tmp_path, monkeypatch):
@@ -18,7 +21,16 @@ def test_the_examples_run_on_a_released_runs_files(tmp_path, monkeypatch):
     assert Path("my-run/metrics/compgen/scrubbing.csv").is_file()
 
 
+@pytest.mark.slow
+def test_the_t5_example_prints_what_its_page_shows(capsys):
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", MODULES, re.DOTALL):
+        exec(block, names)
+    assert capsys.readouterr().out == "".join(re.findall(r"```text\n(.*?)```", MODULES, re.DOTALL))
+    assert names["model"].encoder.embed_tokens is not names["model"].decoder.embed_tokens
+
+
 def test_every_public_name_is_there_and_on_the_page():
     assert len(compgen.__all__) > 20
     for name in compgen.__all__:
-        assert callable(getattr(compgen, name)) and re.search(rf"[`.]{name}\b", PAGE), name
+        assert callable(getattr(compgen, name)) and re.search(rf"[`.]{name}\b", PAGE + MODULES), name
