@@ -68,6 +68,7 @@ compgen:
     columns: null      # for files with other columns than COGS's: [source, mt, skip, category]
     seed: 0
     lexicon_size: 100  # nouns, names and verbs; null for all
+    patterns: [pp_iobj, pp_subj]  # held out of training; also rc_subj, a relative clause on the subject
     hints: 0           # more training sentences, with a relative clause on a held-out position
     stable_splits: true  # resizing a split leaves those above it as they are
     scrub_per_pattern: true  # fit each pattern's erasers on sentences of its own, as the authors do
@@ -115,6 +116,7 @@ compgen:
     penalty: 1.0           # lambda, on the share of open gates
     initial_theta: 1.6094379124341003  # ln 5
   scrub:
+    concepts: [constituency, dependency]  # the kinds to erase; also role
     labels: authors  # their label scheme, or nested: every NP inside one that has a PP counts too
     svd_tol: 1.0e-6  # concept-erasure's own 0.01 can leave a rare label in place
     sentences: 400   # scored after each erasure, per split; null for all

@@ -29,7 +29,7 @@ MOVED = {
     "compgen.batches": ["compgen.seq2seq.batches"],
     "compgen.causal": ["compgen.analysis.causal"],
     "compgen.data.analysis": ["compgen.data.clauses"],
-    "compgen.data.labels": ["compgen.concepts"],
+    "compgen.data.labels": ["compgen.concepts", "compgen.data.marking"],
     "compgen.design": ["compgen.corpus", "compgen.study.layout"],
     "compgen.erasure": ["compgen.analysis.erasure"],
     "compgen.evaluation": ["compgen.analysis.decoding"],

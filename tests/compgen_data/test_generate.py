@@ -59,7 +59,7 @@ def test_the_papers_splits_just_fill_the_pool_so_that_stable_splits_change_none_
     monkeypatch.setattr(
         generate, "_distinct_trees", lambda _, kind, count, *rest: asked.append(count) or repeat(0)
     )
-    monkeypatch.setattr(generate, "to_example", lambda tree, labelled: tree)
+    monkeypatch.setattr(generate, "to_example", lambda tree, **options: tree)
     generate_corpus(stable_splits=True)
     generate_corpus(stable_splits=False)
     assert asked == [95_334, 33_333, 33_333] * 2

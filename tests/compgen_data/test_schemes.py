@@ -2,7 +2,6 @@
 
 import json
 import re
-from dataclasses import replace
 from functools import cache
 
 import numpy as np
@@ -12,8 +11,9 @@ from nltk import BottomUpLeftCornerChartParser
 from innerworks.compgen.concepts import concepts_of, label_matrix, label_names
 from innerworks.compgen.data import surface
 from innerworks.compgen.data.generate import to_example
-from innerworks.compgen.data.grammar import SCRUBBING, build_grammar
+from innerworks.compgen.data.grammar import build_grammar
 from innerworks.compgen.data.lexicon import SMALLEST, choose_lexicon
+from innerworks.compgen.patterns import SINGLE_CLAUSES, Shares
 from innerworks.pipeline.errors import InputError
 
 #        0    1    2   3    4  5   6    7  8   9    10 11  12 13 14  15
@@ -111,10 +111,9 @@ SLIPS = {
 
 @cache
 def any_position_parser():
-    shares = replace(
-        SCRUBBING["pp_subj"], pp=dict.fromkeys(("subj", "iobj", "dobj", "by"), 0.5), deeper=(0.5, 0.5, 0)
-    )
-    return BottomUpLeftCornerChartParser(build_grammar(choose_lexicon(SMALLEST), shares))
+    anywhere = {"pp": dict.fromkeys(("subj", "iobj", "dobj", "by"), 0.5)}
+    shares = Shares(SINGLE_CLAUSES, anywhere, deeper=(0.5, 0.5, 0))
+    return BottomUpLeftCornerChartParser(build_grammar(choose_lexicon(SMALLEST), shares, {}))
 
 
 @cache
@@ -128,9 +127,8 @@ def parsed(shape):
     if dative:  # what is given is no child
         nouns = [index for index, part in enumerate(parts) if part in ("a child", "Emma")]
         parts[nouns[{"passive_to_dative": 0, "double_object": 2}.get(construction, 1)]] = "a book"
-    trees = any_position_parser().parse(" ".join(parts).split())
-    (tree,) = [root[0] for root in trees if root[0].label() == "ROOT-train"]
-    return to_example(tree, labelled=True)
+    (root,) = any_position_parser().parse(" ".join(parts).split())
+    return to_example(root[0], labelled=True)
 
 
 @pytest.mark.parametrize(

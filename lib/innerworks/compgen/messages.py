@@ -139,7 +139,23 @@ def unfinished(folder: Path, step: str) -> InputError:
 
 def no_concepts(pattern: str, patterns: Iterable[str]) -> InputError:
     """For a pattern that is not the grammar's."""
-    return InputError(f"Only {' and '.join(patterns)} have concepts to scrub, not {pattern!r}.")
+    return InputError(f"Only {', '.join(patterns)} have concepts to scrub, not {pattern!r}.")
+
+
+def unknown_kind(kind: str, kinds: Iterable[str]) -> InputError:
+    """For a kind of concept that is not declared."""
+    return InputError(f"Unknown kind of concept {kind!r}. The kinds are: {', '.join(kinds)}.")
+
+
+def warn_empty_concepts(pattern: str, concepts: Iterable[str], *, left_out: bool) -> None:
+    """Say which concepts no scrubbing sentence has a label of."""
+    logger.warning(
+        "No scrubbing sentence of %s has a label of %s, so there is nothing to erase. %s "
+        "More scrubbing sentences may have one.",
+        pattern,
+        ", ".join(concepts),
+        "They are left out." if left_out else "Set compgen.scrub.concepts to leave such concepts out.",
+    )
 
 
 def unknown_concept(concept: str, kinds: Iterable[str], variants: Iterable[str]) -> InputError:

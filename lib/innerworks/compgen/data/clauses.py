@@ -105,14 +105,31 @@ class _Reader:
 
 
 def misread(clause: Clause, position: str) -> Clause:
-    """The wrong rule: in one position a chain of PPs is read backwards, so that its last noun is the head.
+    """The wrong rule: in one position, what modifies and what is modified change places.
 
-    "The girl in the room" becomes "the room in the girl". The rule is as systematic as the right one, its
-    targets have the same words, and nothing in training supports it.
+    The rule is as systematic as the right one, its targets have the same nouns and verbs, and nothing in
+    training supports it.
     """
+    relative = clause.arguments[position].relative
+    return _swap_clauses(clause, position, relative) if relative else _reverse_chain(clause, position)
+
+
+def _reverse_chain(clause: Clause, position: str) -> Clause:
+    """Read a chain of PPs backwards: "the girl in the room" becomes "the room in the girl"."""
     noun = clause.arguments[position]
     head = replace(noun, pp=None)
     while noun.pp:
         preposition, noun = noun.pp
         head = replace(noun, pp=(preposition, head))
     return replace(clause, arguments=clause.arguments | {position: head})
+
+
+def _swap_clauses(main: Clause, position: str, relative: Clause) -> Clause:
+    """Swap the relative and the main clause: "the girl that slept ran" becomes "the girl that ran slept"."""
+    assert relative.gap
+    (gap, that), others = relative.gap, dict(main.arguments)
+    noun = others.pop(position)
+    noun = replace(noun, relative=replace(main, arguments=others, gap=(position, that)))
+    arguments = relative.arguments | {gap: noun}
+    in_english_order = sorted(arguments, key=lambda p: (p != "subj", p != gap))
+    return replace(relative, arguments={p: arguments[p] for p in in_english_order}, gap=None)

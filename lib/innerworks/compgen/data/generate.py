@@ -1,9 +1,9 @@
-"""Generate a corpus: disjoint splits in which only the generalisation sets have a PP outside an object."""
+"""Generate a corpus: disjoint splits in which only the generalisation sets modify more than objects."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
 from itertools import chain, islice
 from random import Random
@@ -11,15 +11,15 @@ from random import Random
 from nltk import Tree
 
 from innerworks.compgen import messages
-from innerworks.compgen.concepts import token_labels
 from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
 from innerworks.compgen.data import surface
 from innerworks.compgen.data.clauses import Clause, analyse, misread
-from innerworks.compgen.data.grammar import SCRUBBING, Sampler, build_grammar
+from innerworks.compgen.data.grammar import FRAMES, Sampler, build_grammar, positions_of
 from innerworks.compgen.data.japanese import translate
 from innerworks.compgen.data.lexicon import LARGEST, choose_lexicon
 from innerworks.compgen.data.logical_form import logical_form
-from innerworks.compgen.patterns import HELD_OUT
+from innerworks.compgen.data.marking import token_labels
+from innerworks.compgen.patterns import HINTS, PAPER_PATTERNS, PATTERNS, Pattern
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.progress import progress
 
@@ -47,11 +47,12 @@ def generate_corpus(
     hints: int = 0,
     stable_splits: bool = True,
     scrub_per_pattern: bool = False,
+    patterns: Sequence[str] = PAPER_PATTERNS,
 ) -> Corpus:
     """Draw every split. `mask`, `mask_validation` and `gen` are sizes per pattern.
 
-    The scrubbing splits are a third each of training-like, PP-IOBJ and PP-SUBJ sentences. `hints` adds to
-    `train` that many sentences with a relative clause on a held-out position, half for each pattern, and
+    The scrubbing splits are equal parts of training-like sentences and of each of `patterns`. `hints` adds to
+    `train` that many sentences with a relative clause on a held-out position, half on each of two, and
     changes nothing else. Nor does `scrub_per_pattern`, which adds scrubbing splits for each pattern.
 
     With `stable_splits`, resizing a split leaves those before it as they are: see `_pool_size`. Without it,
@@ -66,9 +67,12 @@ def generate_corpus(
     if hints < 0:
         raise InputError(f"The number of hints cannot be negative, but is {hints}.")
 
+    held_out = _held_out(patterns, hints)
+    modifiers = {pattern.modifier for pattern in held_out.values()}
+
     # For each kind of sentence, how many go to which split.
     plan = {"train": sizes}
-    for pattern in HELD_OUT:
+    for pattern in held_out:
         plan[pattern] = {f"{pattern}.{name.removeprefix('mask_')}": n for name, n in per_pattern.items()}
     splits: dict[str, list[Example]] = {name: [] for shares in plan.values() for name in shares}
     splits |= {name: [] for name in scrubbing}
@@ -77,7 +81,7 @@ def generate_corpus(
         shares |= {name: len(range(turn, size, len(plan))) for name, size in scrubbing.items()}
     plan |= {"hint_iobj": {"train": hints - hints // 2}, "hint_subj": {"train": hints // 2}}
 
-    sampler = Sampler(build_grammar(choose_lexicon(lexicon_size)))
+    sampler = Sampler(build_grammar(choose_lexicon(lexicon_size), kinds=held_out | HINTS))
     drawn = []
     for kind, shares in plan.items():
         places: list[str | None] = [name for name, size in shares.items() for _ in range(size)]
@@ -94,16 +98,41 @@ def generate_corpus(
     placed = chain.from_iterable(zip(dealt, trees, strict=False) for dealt, trees in drawn)
     for place, tree in progress(placed, messages.GENERATING, total=sum(len(dealt) for dealt, _ in drawn)):
         if place is not None:
-            splits[place].append(to_example(tree, labelled=place in LABELLED))
+            splits[place].append(to_example(tree, labelled=place in LABELLED, modifiers=modifiers))
     if scrub_per_pattern:
         scored = [
             e.source for name in splits if name == "test" or name.endswith(".gen") for e in splits[name]
         ]
-        for pattern in HELD_OUT:
+        for pattern in held_out:
             splits |= _own_scrubbing_splits(pattern, scrubbing, scored, seed, lexicon_size)
     for name, examples in splits.items():
         Random(f"{seed} {name} order").shuffle(examples)  # so that any prefix is a fair sample
-    return Corpus(splits, tuple(HELD_OUT), TASKS)
+    return Corpus(splits, tuple(held_out), TASKS)
+
+
+def _held_out(names: Sequence[str], hints: int) -> dict[str, Pattern]:
+    """The named patterns, once it is sure that each can be drawn and is the only source of its structure."""
+    if not names:
+        raise InputError(f"Name at least one pattern of: {', '.join(PATTERNS)}.")
+    sources = {(hint.modifier, hint.position): "the hints" for hint in HINTS.values() if hints}
+    for name in names:
+        if name not in PATTERNS:
+            raise InputError(f"Unknown pattern {name!r}. The patterns are: {', '.join(PATTERNS)}.")
+        pattern = PATTERNS[name]
+        if unfit := [
+            c for c in pattern.clauses if c not in FRAMES or pattern.position not in positions_of(c)
+        ]:
+            raise InputError(
+                f"The pattern {name} needs constructions with a {pattern.position} to modify that training "
+                f"leaves bare, which these are not: {', '.join(unfit)}."
+            )
+        if other := sources.get((pattern.modifier, pattern.position)):
+            raise InputError(
+                f"The pattern {name} would not be held out, because {other} would put its structure into "
+                f"other splits. Leave out {name} or {other}."
+            )
+        sources[pattern.modifier, pattern.position] = name
+    return {name: PATTERNS[name] for name in names}
 
 
 def _own_scrubbing_splits(
@@ -113,12 +142,13 @@ def _own_scrubbing_splits(
 
     They may be training sentences: a small lexicon has hardly a short sentence that `train` lacks.
     """
-    sampler = Sampler(build_grammar(choose_lexicon(lexicon_size), SCRUBBING[pattern]))
+    sampler = Sampler(build_grammar(choose_lexicon(lexicon_size), PATTERNS[pattern].scrubbing_shares(), {}))
     random, count = Random(f"{seed} {pattern} scrub"), sum(sizes.values())
     trees = _distinct_trees(
         sampler, "train", count, random, lexicon_size or LARGEST, taken=scored, name=f"{pattern}.scrub"
     )
-    examples = [to_example(tree, labelled=True) for tree in islice(trees, count)]
+    modifiers = [PATTERNS[pattern].modifier]
+    examples = [to_example(tree, labelled=True, modifiers=modifiers) for tree in islice(trees, count)]
     random.shuffle(examples)
     dealt = iter(examples)
     return {f"{pattern}.{name}": list(islice(dealt, size)) for name, size in sizes.items()}
@@ -131,7 +161,7 @@ def _pool_size(kind: str, shares: Mapping[str, int]) -> int:
     evaluated splits that do not fit enlarge the pool, since they must follow the first one's distribution.
     """
     sizes = [size for name, size in shares.items() if name not in LABELLED]
-    multiple = PATTERN_POOL if kind in HELD_OUT else TRAINING_POOL if kind == "train" else 1
+    multiple = PATTERN_POOL if kind in PATTERNS else TRAINING_POOL if kind == "train" else 1
     return max(math.ceil(multiple * sizes[0]), sum(sizes))
 
 
@@ -148,10 +178,18 @@ def _distinct_trees(
     """Trees of different sentences, other than those `taken`. Kinds differ in structure, so share none."""
     unwanted = {" ".join(source).lower() for source in taken}
     seen: set[str] = set()
+    unaffected = 0
     for _ in range(DRAWS_PER_SENTENCE * count + 100):
         drawn = sampler.draw(kind, random)
         if drawn and len(drawn[1]) <= LONGEST and (sentence := " ".join(drawn[1])) not in seen:
             if sentence.lower() in unwanted:
+                continue
+            if kind in PATTERNS and not _wrong_rule_shows(drawn[0], PATTERNS[kind]):
+                unaffected += 1
+                if unaffected > 100 + len(seen):
+                    raise InputError(
+                        f"The wrong rule is no control: it gives most {kind} sentences their right targets."
+                    )
                 continue
             seen.add(sentence)
             yield drawn[0]
@@ -162,19 +200,26 @@ def _distinct_trees(
     )
 
 
-def to_example(tree: Tree, *, labelled: bool = False) -> Example:
+def _wrong_rule_shows(tree: Tree, pattern: Pattern) -> bool:
+    """Whether each wrong target differs from the right one. In "the girl that slept slept" one does not."""
+    clause = analyse(tree)
+    right, wrong = _targets(clause), _targets(misread(clause, pattern.position))
+    return all(right[task] != wrong[task] for task in TASKS)
+
+
+def to_example(tree: Tree, *, labelled: bool = False, modifiers: Collection[str] = ()) -> Example:
     """The English, both targets and, if asked, the labels of a tree whose root is `ROOT-<kind>`."""
     first, *rest = tree.leaves()
     source = (first.capitalize(), *rest)
     clause = analyse(tree)
-    held_out = HELD_OUT.get(tree.label().removeprefix("ROOT-"))
+    pattern = PATTERNS.get(tree.label().removeprefix("ROOT-"))
     return Example(
         source=source,
         targets=_targets(clause),
         construction=clause.construction,
         pp_depth=surface.pp_depth(surface.shape(source)),
-        labels=token_labels(tree, clause) if labelled else None,
-        wrong=_targets(misread(clause, held_out)) if held_out else {},
+        labels=token_labels(tree, clause, modifiers) if labelled else None,
+        wrong=_targets(misread(clause, pattern.position)) if pattern else {},
     )
 
 

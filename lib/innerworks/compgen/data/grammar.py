@@ -13,19 +13,17 @@ from __future__ import annotations
 
 from bisect import bisect
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from itertools import accumulate
 from random import Random
 
 from nltk import PCFG, Nonterminal, ProbabilisticProduction, Tree
 
 from innerworks.compgen.data.lexicon import Lexicon
+from innerworks.compgen.patterns import HINTS, PAPER_PATTERNS, PATTERNS, Pattern, Shares
 
 Choices = Mapping[str, float]
 Rules = dict[str, Choices]
 """Left side -> right side -> weight. A symbol that is no left side is a word."""
-
-KINDS = ("train", "pp_iobj", "pp_subj", "hint_iobj", "hint_subj")
 
 # construction: (what its subject may be, its verb class, what follows the verb)
 FRAMES = {
@@ -41,8 +39,8 @@ FRAMES = {
     "passive_double_object": ("animate", "dative", "NP-dobj-inanimate"),
     "passive_to_dative": ("inanimate", "dative", "PP-to"),
 }
-# Weights of the constructions in: any finite clause of training, the main clause under a modified subject,
-# the main clause around a modified recipient, an infinitive, and a relative clause that lacks its subject.
+# Weights of the constructions in: any finite clause of training, an infinitive, and a relative clause that
+# lacks its subject.
 CLAUSES = {
     "unergative": 4.2,
     "object_omitted": 3,
@@ -56,20 +54,6 @@ CLAUSES = {
     "passive_double_object": 11.5,
     "passive_to_dative": 11,
 }
-MODIFIED_SUBJECTS = {
-    "unergative": 6,
-    "object_omitted": 5,
-    "unaccusative": 6.5,
-    "transitive": 11.5,
-    "double_object": 4.6,
-    "to_dative": 5,
-    "complement": 9,
-    "infinitive": 5.7,
-    "passive": 25.5,
-    "passive_double_object": 10,
-    "passive_to_dative": 11,
-}
-MODIFIED_RECIPIENTS = {"passive_to_dative": 40, "to_dative": 30.5, "double_object": 29.5}
 INFINITIVES = {
     "unergative": 12,
     "object_omitted": 8,
@@ -82,68 +66,57 @@ SUBJECT_RELATIVES = {"unergative": 2, "unaccusative": 2, "transitive": 4, "doubl
 
 HELD_OUT_BY_SHARE = 0.49
 NAME_SHARE = 0.3
-
-
-@dataclass(frozen=True)
-class Shares:
-    """How often an ordinary sentence, one of the kind `train`, has each construction and modifier."""
-
-    clauses: Choices
-    pp: Choices
-    """By position, the noun phrases that have a PP."""
-    by: float
-    """The passives that name their agent."""
-    relative: float = 0.0
-    """The direct objects that have a relative clause."""
-    deeper: tuple[float, ...] = (0.15, 0.0)
-    """The PPs at depth 1, 2 and so on that hold another."""
-
-
 # Patterns and hints nest their PPs at the rate of training, so that only the position is new.
-TRAINING = Shares(CLAUSES, pp={"dobj": 0.275}, by=0.63, relative=0.071, deeper=(0.2, 0.08, 0.0))
-SCRUBBING = {
-    "pp_iobj": Shares(
-        {"double_object": 35.2, "to_dative": 34.7, "passive_to_dative": 30.1},
-        pp={"iobj": 0.27, "dobj": 0.265, "by": 0.155},
-        by=0.51,
-    ),
-    "pp_subj": Shares(
-        {
-            "unergative": 6.3,
-            "object_omitted": 5,
-            "unaccusative": 6.8,
-            "transitive": 18.9,
-            "double_object": 8.5,
-            "to_dative": 8.4,
-            "passive": 23.2,
-            "passive_double_object": 11.6,
-            "passive_to_dative": 11.4,
-        },
-        pp={"subj": 0.24, "dobj": 0.25},
-        by=0.56,
-    ),
-}
-"""The sentences on which Kumon and Yanaka fit each pattern's erasers: single clauses, most without a PP."""
+TRAINING = Shares(CLAUSES, {"pp": {"dobj": 0.275}, "rc": {"dobj": 0.071}}, by=0.63, deeper=(0.2, 0.08, 0.0))
 
 
-def build_grammar(lexicon: Lexicon, shares: Shares = TRAINING) -> PCFG:
-    """The grammar of every kind of sentence. `ROOT-<kind>` derives one kind."""
-    rules = _sentences(shares) | _noun_phrases(shares) | _words(lexicon)
-    symbols = {name: Nonterminal(name) for name in rules}
+def build_grammar(
+    lexicon: Lexicon, shares: Shares = TRAINING, kinds: Mapping[str, Pattern] | None = None
+) -> PCFG:
+    """The grammar of several kinds of sentence. `ROOT-<kind>` derives one kind.
+
+    The kind `train` is the ordinary sentences that `shares` describes. The other `kinds` are by default the
+    paper's patterns and the hints.
+    """
+    kinds = {name: PATTERNS[name] for name in PAPER_PATTERNS} | HINTS if kinds is None else kinds
+    rules = _sentences(shares, kinds) | _noun_phrases(shares) | _words(lexicon)
+    symbols = {name: Nonterminal(name) for name in _reachable(rules)}
     productions = [
         ProbabilisticProduction(
             symbols[left], [symbols.get(s, s) for s in right.split()], prob=weight / sum(choices.values())
         )
         for left, choices in rules.items()
+        if left in symbols
         for right, weight in choices.items()
         if weight > 0
     ]
     return PCFG(symbols["ROOT"], productions)
 
 
-def _sentences(shares: Shares) -> Rules:
-    rules: Rules = {"ROOT": {f"ROOT-{kind}": 1 for kind in KINDS}}
-    rules |= {f"ROOT-{kind}": {f"S-{kind} .": 1} for kind in KINDS}
+def _reachable(rules: Rules) -> set[str]:
+    """The symbols that some sentence has. A parser would try the others in vain."""
+    found, waiting = set(), {"ROOT"}
+    while waiting:
+        found |= waiting
+        used = (right for left in waiting for right, weight in rules[left].items() if weight > 0)
+        waiting = {symbol for right in used for symbol in right.split() if symbol in rules} - found
+    return found
+
+
+def positions_of(construction: str) -> set[str]:
+    """The positions, other than the direct object, that a construction has for a noun."""
+    rest = FRAMES[construction][2]
+    has = {
+        "subj": True,
+        "iobj": "NP-iobj" in rest or "PP-to" in rest,
+        "by": construction.startswith("passive"),
+    }
+    return {position for position in has if has[position]}
+
+
+def _sentences(shares: Shares, kinds: Mapping[str, Pattern]) -> Rules:
+    rules: Rules = {"ROOT": {f"ROOT-{kind}": 1 for kind in ("train", *kinds)}}
+    rules |= {f"ROOT-{kind}": {f"S-{kind} .": 1} for kind in ("train", *kinds)}
 
     def verb_phrase(construction: str, form: str, variant: str = "", swap: Mapping[str, str] = {}) -> str:
         """Add a frame's VP, with some of its symbols swapped for others, and return its symbol."""
@@ -152,9 +125,9 @@ def _sentences(shares: Shares) -> Rules:
         name = f"VP-{construction}-{form}{variant}"
         if construction.startswith("passive"):
             core = f"V-{verb_class}-participle {rest}"
-            by = HELD_OUT_BY_SHARE if variant else shares.by
+            by = 1 if "PP-by" in swap else HELD_OUT_BY_SHARE if variant else shares.by
             rules[name] = {f"was {name}-main": 1}
-            rules[f"{name}-main"] = {core: 1 - by, f"{core} PP-by": by}
+            rules[f"{name}-main"] = {core: 1 - by, f"{core} {swap.get('PP-by', 'PP-by')}": by}
         else:
             rules[name] = {f"V-{verb_class}-{form} {rest}": 1}
         return name
@@ -166,29 +139,32 @@ def _sentences(shares: Shares) -> Rules:
         }
 
     rules["S-train"] = clauses(shares.clauses, "", "", {})
-    rules["PP-to"] = {"to NP-iobj-animate": 1}
-    rules["PP-by"] = {"by NP-by-animate": 1}
+    for ending in ("", "-inner", "-pp", "-rc"):
+        rules[f"PP-to{ending}"] = {f"to NP-iobj-animate{ending}": 1}
+        rules[f"PP-by{ending}"] = {f"by NP-by-animate{ending}": 1}
     rules["SBAR-that"] = {"that S-train": 1}
     rules["S-to"] = {"VP-to": 1}
     rules["VP-to"] = {f"to {verb_phrase(c, 'base')}": w for c, w in INFINITIVES.items()}
 
-    # An "inner" object may have a PP but no relative clause.
-    inner = {f"NP-dobj-{noun}": f"NP-dobj-{noun}-inner" for noun in ("any", "inanimate")}
-    for modifier in ("pp", "hint"):
-        recipient = f"NP-iobj-animate-{modifier}"
-        swap = inner | {"NP-iobj-animate": recipient, "PP-to": f"PP-to-{modifier}"}
-        rules[f"PP-to-{modifier}"] = {f"to {recipient}": 1}
-        rules[f"S-{modifier}_iobj"] = clauses(MODIFIED_RECIPIENTS, "", f"-{modifier}_iobj", swap)
-        rules[f"S-{modifier}_subj"] = clauses(MODIFIED_SUBJECTS, f"-{modifier}", f"-{modifier}_subj", {})
+    # An "inner" noun phrase may have a PP but no relative clause.
+    objects = {f"NP-dobj-{noun}": f"NP-dobj-{noun}-inner" for noun in ("any", "inanimate")}
+    symbols = {"subj": (), "iobj": ("NP-iobj-animate", "PP-to"), "by": ("PP-by",)}
+    for kind, pattern in kinds.items():
+        swap = {symbol: f"{symbol}-{pattern.modifier}" for symbol in symbols[pattern.position]}
+        if pattern.position == "subj":
+            rules[f"S-{kind}"] = clauses(pattern.clauses, f"-{pattern.modifier}", f"-{kind}", {})
+        else:  # after an object with a relative clause, the modified noun could be that clause's
+            rules[f"S-{kind}"] = clauses(pattern.clauses, "", f"-{kind}", objects | swap)
 
     # Relative clauses are active and hold no other, or "by" and objects could belong to either verb.
-    gap = dict.fromkeys(inner, "")
+    inner = objects | {symbol: f"{symbol}-inner" for symbol in symbols["iobj"]}
+    gap = inner | dict.fromkeys(objects, "")
     rules["S-subject_gap-animate"] = {
         verb_phrase(c, "past", "-inner", inner): w for c, w in SUBJECT_RELATIVES.items()
     }
     rules["S-subject_gap-inanimate"] = {verb_phrase("unaccusative", "past", "-inner"): 1}
     transitive, dative = (
-        f"NP-subj-animate {verb_phrase(c, 'past', '-gap', gap)}" for c in ("transitive", "to_dative")
+        f"NP-subj-animate-inner {verb_phrase(c, 'past', '-gap', gap)}" for c in ("transitive", "to_dative")
     )
     rules["S-object_gap-animate"] = {transitive: 1}
     rules["S-object_gap-inanimate"] = {transitive: 3, dative: 1}
@@ -208,18 +184,11 @@ def _noun_phrases(shares: Shares) -> Rules:
         plain = {"N-name": names, "DT N-animate": animate - names, "DT N-inanimate": 1 - animate}
         with_pp = {f"NP-head-{kind} PP-mod-1": share for kind, share in heads.items()}
         with_relative = {f"NP-head-{kind} SBAR-relative-{kind}": share for kind, share in heads.items()}
-        ordinary = {
-            position: mix((1 - shares.pp.get(position, 0), plain), (shares.pp.get(position, 0), with_pp))
-            for position in ("subj", "iobj", "dobj", "by")
-        }
-        for position in ("subj", "iobj", "by") if noun == "animate" else ("subj",):
-            rules[f"NP-{position}-{noun}"] = ordinary[position]
-            if position != "by":
-                rules[f"NP-{position}-{noun}-pp"] = with_pp
-                rules[f"NP-{position}-{noun}-hint"] = with_relative
-        if noun != "animate":
-            rules[f"NP-dobj-{noun}-inner"] = inner = ordinary["dobj"]
-            rules[f"NP-dobj-{noun}"] = mix((1 - shares.relative, inner), (shares.relative, with_relative))
+        for position in ("subj", "iobj", "dobj", "by"):
+            pp, rc = (shares.modified.get(modifier, {}).get(position, 0) for modifier in ("pp", "rc"))
+            name, inner = f"NP-{position}-{noun}", mix((1 - pp, plain), (pp, with_pp))
+            rules[name] = mix((1 - rc, inner), (rc, with_relative))
+            rules |= {f"{name}-inner": inner, f"{name}-pp": with_pp, f"{name}-rc": with_relative}
 
     places = {"in": "container", "on": "surface", "beside": "place"}
     for noun in ("animate", "inanimate", *places.values()):

@@ -30,7 +30,7 @@ class _Form:
         if clause.embedded:
             infinitive = clause.construction == "infinitive"
             links.append(("xcomp" if infinitive else "ccomp", str(clause.embedded.index)))
-            self.add_clause(clause.embedded, clause.arguments["subj"] if infinitive else None)
+            self.add_clause(clause.embedded, clause.arguments.get("subj", understood) if infinitive else None)
         if understood:
             # As in the authors' data: a relative clause's subject is first, anything else understood is last.
             position = clause.gap[0] if clause.gap else "subj"

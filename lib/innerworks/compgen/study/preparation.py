@@ -3,6 +3,7 @@
 import logging
 from pathlib import Path
 
+from innerworks.compgen.concepts import check_kinds
 from innerworks.compgen.corpus import Corpus
 from innerworks.compgen.data.foreign import read_corpus
 from innerworks.compgen.data.generate import generate_corpus
@@ -17,11 +18,12 @@ logger = logging.getLogger(__name__)
 def prepare_corpus(params: CompgenParams, root: str | Path = ".") -> Corpus:
     """Make the corpus that `params.corpus` describes, and save it under `root` for the later steps."""
     wanted = params.corpus
+    check_kinds(params.scrub.concepts or ())  # now, and not after hours of training
     origin = corpus_origin(params, root)
     facts = origin.facts()
     if wanted.source == GRAMMAR:
         options = wanted.model_dump(
-            include={"seed", "lexicon_size", "hints", "stable_splits", "scrub_per_pattern"}
+            include={"seed", "lexicon_size", "hints", "stable_splits", "scrub_per_pattern", "patterns"}
         )
         corpus = generate_corpus(**options, **wanted.sizes.model_dump())
     else:

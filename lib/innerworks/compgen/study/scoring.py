@@ -14,7 +14,7 @@ from innerworks.compgen.analysis import accuracy
 from innerworks.compgen.analysis.causal import METHODS, NOTHING, Analysis, Row, Tables, labelled_split
 from innerworks.compgen.analysis.own_labels import OwnAnalysis
 from innerworks.compgen.analysis.scrubbing import Network, TrainingModeNetwork
-from innerworks.compgen.concepts import concepts_of
+from innerworks.compgen.concepts import KINDS, concepts_of, occurs
 from innerworks.compgen.corpus import Corpus
 from innerworks.compgen.masks import Theta, load_mask
 from innerworks.compgen.own_concepts import FIT, Labelled, own_concepts
@@ -72,20 +72,27 @@ class _Scoring:
         return Network(mask.model(self.cell, self.device), self.theta(mask))
 
     def _analysis(self, pattern: str, place: Labelled | None) -> Analysis:
-        given, options = (
-            (self.base(FINAL), self.corpus, self.cell.task, pattern),
-            self.params.scrub.model_dump(),
-        )
+        given = self.base(FINAL), self.corpus, self.cell.task, pattern
+        options = self.params.scrub.model_dump(exclude={"concepts"})
         return OwnAnalysis(*given, place, **options) if place else Analysis(*given, **options)
 
     def _concepts(self, pattern: str) -> Mapping[str, Labelled | None]:
         """What to erase. Each concept of a user's corpus has labelled sentences of its own."""
         if FIT in self.corpus or f"{pattern}.{FIT}" in self.corpus:
-            return dict.fromkeys((NOTHING, *concepts_of(pattern)))
+            return dict.fromkeys((NOTHING, *self._declared_concepts(pattern)))
         own = own_concepts(self.corpus, pattern, self.params.scrub.labels)
         if unlabelled := [concept for concept in own_concepts(self.corpus, pattern) if concept not in own]:
             messages.log_concepts_left_out(pattern, unlabelled, self.params.scrub.labels)
         return {NOTHING: next(iter(own.values())), **own} if own else {}
+
+    def _declared_concepts(self, pattern: str) -> list[str]:
+        """A generated pattern's, less those without a label. Params that name no kinds keep them all."""
+        scrub, sentences = self.params.scrub, labelled_split(self.corpus, pattern, FIT)
+        concepts = concepts_of(pattern, scrub.concepts or KINDS)
+        empty = [concept for concept in concepts if not occurs(concept, sentences, scrub.labels)]
+        if empty and workers.is_leader():
+            messages.warn_empty_concepts(pattern, empty, left_out=bool(scrub.concepts))
+        return [concept for concept in concepts if not (scrub.concepts and concept in empty)]
 
     def jobs(self) -> Iterator[_Job]:
         """In the order of the tables' rows."""

@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, field_validator, model_validator
 
 from innerworks.pipeline.params.base import Count, Positive, Section, Share
 
@@ -12,6 +12,15 @@ GRAMMAR = "lib/innerworks/compgen/data/grammar.py"
 Rate = Annotated[float, Field(gt=0)]
 Amount = Annotated[float, Field(ge=0)]
 BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _no_repeats(values: list) -> list:
+    if len(set(values)) < len(values):
+        raise ValueError(f"{values} holds a value twice")
+    return values
+
+
+Names = Annotated[list[str], Field(min_length=1), AfterValidator(_no_repeats)]
 
 
 class SplitSizes(Section):
@@ -39,6 +48,7 @@ class CorpusParams(Section):
     stable_splits: bool = False
     """False for a params.yaml without the key, which so keeps the sentences that it always gave."""
     scrub_per_pattern: bool = False
+    patterns: Names = ["pp_iobj", "pp_subj"]
     files: dict[str, str | list[str]] | None = None
     columns: list[Literal["source", "mt", "sp", "category", "skip"]] | None = None
 
@@ -95,6 +105,8 @@ class ScrubParams(Section):
     svd_tol: Rate
     sentences: Positive | None
     labels: Literal["authors", "nested"] = "nested"
+    concepts: Names | None = None
+    """The kinds to erase. None is the paper's two, with rows even for a concept that has no labels."""
 
 
 class MaskControls(Section):
@@ -154,7 +166,5 @@ class CompgenParams(Section):
 
     @field_validator("tasks", "seeds", "dynamics")
     @classmethod
-    def _no_repeats(cls, values: list) -> list:
-        if len(set(values)) < len(values):
-            raise ValueError(f"{values} holds a value twice")
-        return values
+    def _distinct(cls, values: list) -> list:
+        return _no_repeats(values)

@@ -106,8 +106,9 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
     scrubbed = results["scrubbing"].query("pattern == @pattern and method == 'leace'")
     yield Drawing(
         *figure(0, "scrubbing", "concept scrubbing"),
-        "Exact match on generalisation sentences after erasing constituency (const.) or dependency (dep.) "
-        "labels from the encoder: all of them, or only those of PP modification in one position or in any.",
+        "Exact match on generalisation sentences after erasing one kind of label from the encoder, such as "
+        "constituency (const.) or dependency (dep.): all of it, or only modification by a PP (mod) "
+        "or a relative clause (rc), in one position or in any.",
         "scrubbing",
         Chart("concept", "model", ERASED, "gen", GENERALISATION).bars,
         scrubbed[scrubbed["progress"] == 1],
@@ -164,9 +165,9 @@ def _mask_controls(results: Results) -> Iterator[Drawing]:
             "mask_controls",
             "What else a mask can do",
             "Masks with the subnetwork's settings: on untrained layers between the trained embeddings "
-            "and output layer; towards targets that attach the PP wrongly; and with a third of the sentences "
-            "from training, which is not the paper's protocol. If the first two succeed, a good subnetwork "
-            "does not show that the model already held the rule.",
+            "and output layer; towards targets that attach the modifier wrongly; and with a third of the "
+            "sentences from training, which is not the paper's protocol. If the first two succeed, a good "
+            "subnetwork does not show that the model already held the rule.",
             "accuracy",
             Chart("model", "split", "").bars,
             last,

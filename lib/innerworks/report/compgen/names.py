@@ -1,10 +1,10 @@
 """What the keys in the result tables are called in figures."""
 
+import re
+
 NAMES = {
     "mt": "MT",
     "sp": "SP",
-    "pp_iobj": "PP-IOBJ",
-    "pp_subj": "PP-SUBJ",
     "base": "Base",
     "subnetwork": "Subnetwork",
     "random_layers": "Random\nlayers",
@@ -23,11 +23,14 @@ NAMES = {
     "probe_after": "After erasure",
     "none": "nothing",
 }
+SHORT_KINDS = {"constituency": "const.", "dependency": "dep."}
 
 
 def name(key: object) -> str:
-    """A foreign corpus's own names stay as they are."""
-    kind, _, variant = str(key).partition(".")
-    if kind in ("constituency", "dependency") and variant:
-        return f"{'const.' if kind == 'constituency' else 'dep.'}\n{variant}"
-    return NAMES.get(str(key), str(key))
+    """Patterns and concepts are known by their form, so new ones need no entry. Unknown names stay."""
+    text = str(key)
+    if re.fullmatch(r"[a-z]{2}_(subj|iobj|by)", text):
+        return text.upper().replace("_", "-")
+    if concept := re.fullmatch(r"([a-z]\w*)\.([\w+-]+)", text):
+        return f"{SHORT_KINDS.get(concept[1], concept[1])}\n{concept[2]}"
+    return NAMES.get(text, text)
