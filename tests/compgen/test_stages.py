@@ -10,6 +10,7 @@ import pytest
 import innerworks
 from innerworks import compgen
 from innerworks.compgen.analysis.causal import Analysis
+from innerworks.compgen.concepts import DECLARED, Kind
 from innerworks.compgen.study import subnetworks
 from innerworks.compgen.study.layout import origins
 from innerworks.compgen.study.summary import headline
@@ -98,6 +99,46 @@ def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(dr
     for stage in (compgen_mask, compgen_evaluate):
         run(stage, settings, "sp", "0")
     assert (content_hash("models"), content_hash("data")) == before
+
+
+@pytest.mark.slow
+def test_a_declared_pattern_and_kind_reach_every_control_and_figure(drawn, monkeypatch, caplog):
+    article = Kind(("a", "the"), mark=lambda example: enumerate(map(str.lower, example.source)))
+    monkeypatch.setitem(DECLARED, "article", article)
+    monkeypatch.setitem(DECLARED, "unseen", Kind(("never",), mark=lambda example: ()))
+    changes = {
+        "corpus": {"patterns": ["rc_subj"]},
+        "scrub": {"concepts": ["dependency", "role", "article", "unseen"]},
+        "sweep": {"patterns": ["rc_subj"]},
+    }
+    assert list(run_study(params(tasks=["mt"], **changes))["mt"]) == ["base", "rc_subj_sub"]
+    accuracy, scrubbed = (read_table(f"metrics/compgen/{name}.csv") for name in ("accuracy", "scrubbing"))
+    assert {"wrong_rule", "random_layers", "mixed"} < set(accuracy["model"])
+    variants = ("all+rc", "subj-rc", "dobj-rc", "rc")
+    expected = {"role.all", "article.all", *(f"dependency.{variant}" for variant in variants)}
+    erased = scrubbed.query("concept != 'none'").groupby(["model", "progress", "method"])["concept"].agg(set)
+    assert erased.tolist() == [expected] * 7
+    assert "a label of unseen.all" in caplog.text
+    assert read_table("metrics/compgen/sites.csv").query("method == 'leace'")["rank"].min() > 0
+
+    for stem in (
+        "scrubbing_rc_subj",
+        "random_erasure",
+        "erasure_in_distribution",
+        "rival_explanations",
+        "probes",
+    ):
+        (axes,) = drawn[stem].axes
+        assert axes.get_title() == "MT, RC-SUBJ"
+        assert {"role\nall", "article\nall", "dep.\nsubj-rc"} < {t.get_text() for t in axes.get_xticklabels()}
+    titles = [axes.get_title() for axes in drawn["scrubbing_dynamics_rc_subj"].axes]
+    assert titles == ["MT, dependency", "MT, role", "MT, article"]
+    assert {"dynamics_rc_subj", "mask_controls", "budget_rc_subj"} < set(drawn)
+
+
+def test_a_misspelt_kind_of_concept_is_refused_before_any_training():
+    with pytest.raises(InputError, match="kind of concept 'roles'"):
+        compgen.prepare_corpus(params(scrub={"concepts": ["roles"]}).compgen)
 
 
 @pytest.mark.slow
@@ -237,6 +278,8 @@ def test_the_paper_profile_has_the_published_settings():
     [
         ({"architecture": {"heads": 5}}, "compgen.architecture: width"),
         ({"seeds": [1, 1]}, "compgen.seeds: .* twice"),
+        ({"corpus": {"patterns": ["rc_subj", "rc_subj"]}}, "compgen.corpus.patterns: .* twice"),
+        ({"scrub": {"concepts": []}}, "compgen.scrub.concepts"),
         ({"dynamics": [1.0]}, "compgen.dynamics.0"),
         ({"train": {"dropout": 1}}, "compgen.train.dropout"),
         ({"masks": {"rate": 0.1}}, "compgen.masks.rate: unknown key"),
