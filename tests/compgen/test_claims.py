@@ -128,6 +128,11 @@ def test_runs_are_compared_by_verdict_and_by_width(tmp_path):
         write_table(file := tmp_path / "claims.csv", judge_claims(accuracy, scrubbing))
         judged = read_table(file, text=claims.TEXT_COLUMNS)
         assert len(claims.table(judged)) == len(judged)
+        assert list(claims.overview(judged).iloc[0])[1:] == [
+            "PP-IOBJ",
+            "holds (52.9" + " ± 0.0" * (width > 96) + ")",
+            "52.9",
+        ]
         return RunSummary(
             label, {}, {"compgen.architecture.width": width}, claims=judged, scrubbing=scrubbing
         )

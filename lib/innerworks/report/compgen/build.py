@@ -56,7 +56,8 @@ def build(root: str | Path = ".") -> None:
     theirs = " The published models were trained on the authors' corpus at width 512 for 500 epochs."
     summarise: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
         "table2": partial(summaries.table2, published=published),
-        "claims": claims.table,
+        "claims": claims.overview,
+        "verdicts": claims.table,
         "budget": sweep.table,
         "categories": categories.table,
         "erasers": summaries.erasers,
@@ -72,7 +73,8 @@ def build(root: str | Path = ".") -> None:
             sources = [(METRICS / f"{source}.csv").as_posix()]
             items.append(Item("table", title, caption, path.as_posix(), sources, section))
 
-    table("claims", "The paper's claims", claims.CAPTION, "claims", "Results")
+    table("claims", "The paper's claims", claims.OVERVIEW, "claims", "Results")
+    table("verdicts", "How each verdict was reached", claims.CAPTION, "claims", "Results")
     table(
         "table2",
         "Table 2. Exact match of base models and subnetworks",

@@ -10,6 +10,10 @@ import pandas as pd
 from innerworks.report.compgen.names import name
 
 TEXT_COLUMNS = ("claim", "published", "pattern", "control", "reason")
+OVERVIEW = (
+    "Each verdict with its measure, in points of exact match. The next table defines the measures, and gives "
+    "the controls and the reason wherever a claim cannot be told."
+)
 CAPTION = (
     "In points of exact match, with the standard deviation over seeds and the 90% interval, which includes "
     "the sentences' sampling error. A claim holds if its interval lies wholly on the claimed side of the "
@@ -22,6 +26,20 @@ def _ours(row: Mapping[Any, Any]) -> str:
     if pd.isna(row["ours"]):
         return ""
     return f"{row['ours']:.1f}" + ("" if pd.isna(row["deviation"]) else f" ± {row['deviation']:.1f}")
+
+
+def _verdict(row: Mapping[Any, Any]) -> str:
+    return row["verdict"] + (f" ({_ours(row)})" if _ours(row) else "")
+
+
+def overview(claims: pd.DataFrame) -> pd.DataFrame:
+    """A row per claim and pattern, with each task's verdict and measure beside the published one."""
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for row in claims.to_dict("records"):
+        start = {"Claim": f"{row['claim']}. {row['text']}", "Pattern": name(row["pattern"])}
+        shown = rows.setdefault((row["claim"], row["pattern"]), start)
+        shown |= {name(row["task"]): _verdict(row), f"{name(row['task'])}, published": row["published"]}
+    return pd.DataFrame(rows.values())
 
 
 def table(claims: pd.DataFrame) -> pd.DataFrame:
@@ -52,5 +70,5 @@ def across(runs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
                 "published": row["published"],
             }
             shown = rows.setdefault((row["claim"], row["pattern"], row["task"]), start)
-            shown[label] = row["verdict"] + (f" ({_ours(row)})" if _ours(row) else "")
+            shown[label] = _verdict(row)
     return pd.DataFrame([rows[key] for key in sorted(rows)], columns=["claim", "of", "published", *runs])
