@@ -167,6 +167,8 @@ def test_the_work_of_the_papers_profile_counted_by_hand():
     # 3 seeds; 313 batches for 500 epochs; 2 patterns of 5 checkpoints and 3 controls, 59 batches for 300.
     assert (work["training"], work["masks"]) == (3 * 313 * 500, 3 * 2 * 8 * 59 * 300)
     assert work["erasure"] == 3 * 2 * 8 * (1 + 5 + 4) * 9000
+    # One seed, 2 patterns, 3 rules and 2 more lambdas, to four times the paper's budget.
+    assert estimates.sweep_steps(PROFILES["paper"]["compgen"], tasks=2) == 2 * 5 * 4 * 17_700
     work = estimates.circuits_work(PROFILES["paper"]["circuits"] | {"tasks": ["agreement"]})
     # Four tokens vary. 3 matrices of 3 runs, the core, 5 random circuits, 20 runs for sizes, and exact edges.
     assert work == {"attribution": 4 * 500 * 1.2, "patching": 4 * (500 * (9 + 1 + 5 + 20) + 48 * 125)}

@@ -113,6 +113,17 @@ def compgen_work(values: Values, patterns: int, concepts: int) -> dict[str, floa
     return {name: amount * len(values["seeds"]) for name, amount in work.items()}
 
 
+def sweep_steps(values: Values, tasks: int) -> float:
+    """The sweep's mask steps, as a mean over the tasks. A step of another batch size counts in proportion."""
+    sweep, masks = values["sweep"], values["masks"]
+    rate, batch = masks["learning_rate"], masks["batch_size"]
+    curves = 3 + len(set(sweep["penalties"]) - {masks["penalty"]})
+    curves += sum(rate / other for other in set(sweep["learning_rates"]) - {rate})
+    curves += sum(other / batch for other in set(sweep["batch_sizes"]) - {batch})
+    models = len(range(tasks * len(values["seeds"]))[: sweep["models"]])
+    return models / tasks * len(sweep["patterns"]) * curves * round(max(sweep["budgets"]) / rate)
+
+
 def _compgen_rates(
     values: Values, corpus: compgen.Corpus, task: str, device: torch.device
 ) -> dict[str, float]:
@@ -173,5 +184,6 @@ def compgen_time(profile: Values, device: torch.device) -> Finding:
     sizes: Values = dict.fromkeys(values["corpus"]["sizes"], 3) | {"train": 300, "mask": 100}
     corpus = compgen.generate_corpus(lexicon_size=values["corpus"]["lexicon_size"], **sizes)
     work = compgen_work(values, len(corpus.patterns), len(compgen.concepts_of(corpus.patterns[0])))
+    work["masks"] += sweep_steps(values, len(corpus.tasks))
     rates = [_compgen_rates(values, corpus, task, device) for task in corpus.tasks]
     return _estimate({name: work[name] * sum(rate[name] for rate in rates) for name in work})
