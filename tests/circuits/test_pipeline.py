@@ -176,7 +176,8 @@ def test_new_words_figures_labels_and_scrubbing_sentences_retrain_and_rescore_no
         "circuits/messages.py": ("There are no pairs", "No pairs were given"),
         "pipeline/progress.py": ("delay=2", "delay=3"),
         "report/style.py": ('"font.size": 9', '"font.size": 10'),
-        "compgen/concepts.py": ('"dobj": "obj"', '"dobj": "iobj"'),
+        "compgen/concepts.py": ('("agent", "theme", "recipient")', '("agent", "theme")'),
+        "compgen/data/marking.py": ('"dobj": "obj"', '"dobj": "iobj"'),
     }
     for name, (old, new) in edits.items():
         file = project.root / "lib/innerworks" / name
