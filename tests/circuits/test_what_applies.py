@@ -122,7 +122,7 @@ def test_published_rows_need_the_papers_tasks_and_groups():
 @pytest.mark.parametrize("recorded", [True, False])
 @pytest.mark.parametrize("built_in", [True, False])
 def test_published_compgen_values_need_the_built_in_corpus(tmp_path, monkeypatch, built_in, recorded):
-    shutil.copytree(ROOT / "results/compgen-3-seeds/metrics", tmp_path / "metrics")
+    shutil.copytree(ROOT / "tests/release/e4ed7a3/run/metrics", tmp_path / "metrics")
     if recorded:
         tables = tmp_path / compgen.METRICS
         record = Record({"compgen.corpus.source": GRAMMAR if built_in else "own"})

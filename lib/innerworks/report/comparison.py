@@ -15,7 +15,7 @@ from innerworks.pipeline.params.compgen import GRAMMAR
 from innerworks.pipeline.published import COMPGEN_TABLE_2
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
 from innerworks.report.compgen import across
-from innerworks.report.compgen.categories import WHOLE
+from innerworks.report.compgen.names import WHOLE
 from innerworks.report.compgen.names import name as display_name
 from innerworks.report.differences import RunSummary as RunSummary
 from innerworks.report.differences import differing_code, differing_conditions, differing_params

@@ -8,12 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
 from innerworks.report.compgen.charts import PANEL_WIDTH, TALLEST
-from innerworks.report.compgen.names import name
+from innerworks.report.compgen.names import WHOLE, name
 from innerworks.report.compgen.summaries import over_seeds
 from innerworks.report.style import COLOURS, HATCHES, figure
 
-WHOLE = "whole-gen"
-"""The `category` of the mean over all generalisation sentences."""
 MEASURES = {
     "exact_match": "Exact match",
     "order_invariant": "Order-invariant match",

@@ -22,6 +22,14 @@ CAPTION = (
 )
 
 
+def _title(row: Mapping[Any, Any]) -> str:
+    return f"{row['claim']}. {row['text']}"
+
+
+def _subject(row: Mapping[Any, Any]) -> str:
+    return f"{name(row['task'])}, {name(row['pattern'])}"
+
+
 def _ours(row: Mapping[Any, Any]) -> str:
     if pd.isna(row["ours"]):
         return ""
@@ -36,7 +44,7 @@ def overview(claims: pd.DataFrame) -> pd.DataFrame:
     """A row per claim and pattern, with each task's verdict and measure beside the published one."""
     rows: dict[tuple[str, str], dict[str, str]] = {}
     for row in claims.to_dict("records"):
-        start = {"Claim": f"{row['claim']}. {row['text']}", "Pattern": name(row["pattern"])}
+        start = {"Claim": _title(row), "Pattern": name(row["pattern"])}
         shown = rows.setdefault((row["claim"], row["pattern"]), start)
         shown |= {name(row["task"]): _verdict(row), f"{name(row['task'])}, published": row["published"]}
     return pd.DataFrame(rows.values())
@@ -46,8 +54,8 @@ def table(claims: pd.DataFrame) -> pd.DataFrame:
     """A row per claim, pattern and task."""
     return pd.DataFrame(
         {
-            "Claim": f"{row['claim']}. {row['text']}",
-            "Of": f"{name(row['task'])}, {name(row['pattern'])}",
+            "Claim": _title(row),
+            "Of": _subject(row),
             "Verdict": row["verdict"] + ("" if pd.isna(row["reason"]) else f": {row['reason']}"),
             "Measure": row["measure"],
             "Published": row["published"],
@@ -64,11 +72,7 @@ def across(runs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     rows: dict[tuple[str, ...], dict[str, str]] = {}
     for label, claims in runs.items():
         for row in claims.to_dict("records"):
-            start = {
-                "claim": f"{row['claim']}. {row['text']}",
-                "of": f"{name(row['task'])}, {name(row['pattern'])}",
-                "published": row["published"],
-            }
+            start = {"claim": _title(row), "of": _subject(row), "published": row["published"]}
             shown = rows.setdefault((row["claim"], row["pattern"], row["task"]), start)
             shown[label] = _verdict(row)
     return pd.DataFrame([rows[key] for key in sorted(rows)], columns=["claim", "of", "published", *runs])

@@ -2,6 +2,8 @@
 
 import re
 
+WHOLE = "whole-gen"
+"""The `category` of the mean over all generalisation sentences."""
 NAMES = {
     "mt": "MT",
     "sp": "SP",
@@ -12,7 +14,7 @@ NAMES = {
     "mixed": "Mixed (not\nthe paper's)",
     "test": "Test",
     "gen": "Generalisation",
-    "whole-gen": "Whole generalisation set",
+    WHOLE: "Whole generalisation set",
     "wrong": "Wrong-rule targets",
     "leace": "LEACE",
     "random_orthogonal": "Random, orthogonal",
