@@ -30,6 +30,41 @@ CONFIGS = {
     "qwen2": lambda **o: tf.Qwen2Config(**COMMON, **o),
     "qwen3": lambda **o: tf.Qwen3Config(head_dim=16, **COMMON, **o),
 }
+# Windows are shorter than the test prompts, and caps low enough to bend the scores.
+GEMMA = COMMON | {"head_dim": 16, "query_pre_attn_scalar": 12, "sliding_window": 3, "pad_token_id": None}
+LAYER_TYPES = ["sliding_attention", "full_attention", "sliding_attention"]
+LONGROPE = {
+    "rope_type": "longrope",
+    "rope_theta": 100.0,
+    "partial_rotary_factor": 0.5,
+    "short_factor": [1.5, 2.0],
+    "long_factor": [4.0, 8.0],
+}
+FURTHER = {
+    "qwen2-window": lambda **o: tf.Qwen2Config(
+        use_sliding_window=True, sliding_window=3, max_window_layers=1, **COMMON, **o
+    ),
+    "qwen3-window": lambda **o: tf.Qwen3Config(
+        use_sliding_window=True, sliding_window=3, max_window_layers=1, head_dim=16, **COMMON, **o
+    ),
+    "neox": lambda **o: tf.GPTNeoXConfig(rotary_pct=0.5, **COMMON | {"num_key_value_heads": 4}, **o),
+    "neox-in-turn": lambda **o: tf.GPTNeoXConfig(
+        use_parallel_residual=False, **COMMON | {"num_key_value_heads": 4}, **o
+    ),
+    "mistral": lambda **o: tf.MistralConfig(sliding_window=3, **COMMON, **o),
+    "phi3": lambda **o: tf.Phi3Config(
+        sliding_window=4,
+        pad_token_id=None,
+        original_max_position_embeddings=64,
+        rope_parameters=dict(LONGROPE),
+        **COMMON,
+        **o,
+    ),
+    "gemma2": lambda **o: tf.Gemma2Config(
+        attn_logit_softcapping=2.0, final_logit_softcapping=4.0, **GEMMA, **o
+    ),
+    "gemma3": lambda **o: tf.Gemma3TextConfig(layer_types=LAYER_TYPES, **GEMMA, **o),
+}
 
 
 @pytest.fixture(scope="session")
@@ -49,7 +84,7 @@ def random_hf():
 
     def make(family, vocab_size=256, **options):
         torch.manual_seed(0)
-        config = CONFIGS[family](vocab_size=vocab_size, bos_token_id=0, eos_token_id=0, **options)
+        config = (CONFIGS | FURTHER)[family](vocab_size=vocab_size, bos_token_id=0, eos_token_id=0, **options)
         hf = tf.AutoModelForCausalLM.from_config(config)
         hf.config.architectures = [type(hf).__name__]
         with torch.no_grad():
@@ -64,6 +99,13 @@ def random_hf():
 @pytest.fixture(scope="session", params=CONFIGS)
 def model(request, random_hf, words):
     return circuits.load_model(random_hf(request.param), words)
+
+
+@pytest.fixture(scope="session", params=CONFIGS | FURTHER)
+def any_model(request, random_hf, words):
+    hf = random_hf(request.param)
+    hf.set_attn_implementation("eager")  # the one that gives its patterns
+    return circuits.load_model(hf, words)
 
 
 @pytest.fixture(scope="session")

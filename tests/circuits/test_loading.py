@@ -52,10 +52,11 @@ def test_a_model_that_the_engine_does_not_match_is_refused(random_hf, words):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"model_type": "mistral"}, "it is a 'mistral' model.*gpt2, llama"),
+        ({"model_type": "mixtral"}, "it is a 'mixtral' model.*gpt2, llama"),
         ({"quantization_config": {"quant_method": "gptq"}}, "quantized"),
         ({"rope_parameters": {"rope_type": "dynamic", "factor": 2.0, "rope_theta": 1e4}}, "dynamic RoPE"),
-        ({"model_type": "qwen2", "use_sliding_window": True, "max_window_layers": 1}, "sliding-window"),
+        ({"model_type": "gemma2", "use_bidirectional_attention": True}, "bidirectional"),
+        ({"model_type": "gemma2", "attention_bias": True}, "belongs to no head"),
     ],
 )
 def test_an_unsupported_model_is_refused_with_the_reason(folder, changes, message):

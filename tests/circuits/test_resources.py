@@ -71,7 +71,7 @@ def test_a_control_that_lacks_memory_is_refused_before_any_work(random_hf, words
         require_room_for_study(model, params, sets)
 
 
-@pytest.mark.parametrize("steps", [5, None, "exact"])
+@pytest.mark.parametrize("steps", [5, "midpoint", "learn", None, "exact"])
 @pytest.mark.parametrize(("count", "length", "start"), [(16, 24, 4), (2, 250, 1), (8, 200, 190)])
 def test_the_estimate_bounds_the_measured_peak(steps, count, length, start):
     sizes = {"hidden_size": 128, "intermediate_size": 448, "num_attention_heads": 4, "num_key_value_heads": 2}
@@ -80,6 +80,10 @@ def test_the_estimate_bounds_the_measured_peak(steps, count, length, start):
     if steps == "exact":
         edges = np.arange(0, model.graph.edges, 100)
         peak = peak_bytes(lambda: edge_effects(model, pairs, edges))
+    elif steps == "learn":
+        peak = peak_bytes(lambda: circuits.learn(model, pairs, "maximise", steps=2, batch_size=count))
+    elif steps == "midpoint":
+        peak = peak_bytes(lambda: circuits.attribute(model, pairs, method=steps, batch_size=count))
     elif steps:
         peak = peak_bytes(lambda: circuits.attribute(model, pairs, steps, batch_size=count))
     else:
@@ -116,6 +120,10 @@ WORK = {
     "patching": lambda m, p, c: patching.patch(
         m, p, [random_circuit(m.graph)] * 2, batch_size=2, checkpoint=c
     ),
+    "learning": lambda m, p, c: circuits.learn(m, p, steps=6, batch_size=2, checkpoint=c).values,
+    "positions": lambda m, p, c: circuits.by_position(
+        m, p, random_circuit(m.graph), 1, batch_size=1, checkpoint=c
+    ).score.to_numpy(),
     "means": lambda m, p, c: patching.patch(m, p, [], ablation="mean", batch_size=1, checkpoint=c),
     "exact": lambda m, p, c: edge_effects(m, p, np.arange(0, 200, 20), checkpoint=c),
 }

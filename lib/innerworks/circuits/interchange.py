@@ -27,8 +27,9 @@ def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune
         "cfg": {
             "n_layers": graph.layers,
             "n_heads": graph.heads,
-            "parallel_attn_mlp": False,
+            "parallel_attn_mlp": graph.parallel,
             "d_model": graph.width,
+            **({"shared_norm": True} if graph.shared_norm else {}),  # ours; that library passes over it
         },
         "nodes": {name: {"in_graph": flag} for name, flag in zip(nodes, used.tolist(), strict=True)},
         "edges": {name: {"score": score, "in_graph": flag} for name, score, flag in edges},
@@ -41,9 +42,8 @@ def read_eap_graph(path: str | Path, *, prune: bool = False) -> tuple[Scores, Ci
     with reading(path, "graph"):
         document = json.loads(Path(path).read_bytes())
         config, edges = document["cfg"], document["edges"]
-        if config["parallel_attn_mlp"]:
-            raise InputError(f"{path} is of a model with parallel attention and MLP, which is not supported.")
-        graph = Graph(config["n_layers"], config["n_heads"], config["d_model"])
+        wiring = bool(config["parallel_attn_mlp"]), bool(config.get("shared_norm"))
+        graph = Graph(config["n_layers"], config["n_heads"], config["d_model"], *wiring)
         if len(edges) != graph.edges:
             raise InputError(f"{path} lists {len(edges)} edges, but {graph} has {graph.edges}.")
         entries = [edges[name] for name in graph.names(np.arange(graph.edges))]

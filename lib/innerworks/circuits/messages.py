@@ -20,6 +20,8 @@ Ids = Sequence[int]
 # Progress.
 
 ATTRIBUTION = "attribution"
+LEARNING = "learning"
+POSITIONS = "positions"
 MEANS = "mean outputs"
 BATCHES = "batches"
 MATRIX = "Faithfulness"
@@ -61,7 +63,91 @@ def too_few(**counts: int) -> InputError:
 
 def bad_share(share: float) -> InputError:
     """For a circuit's size."""
-    return InputError(f"A circuit's share of the edges lies between 0 and 1, not {share}.")
+    hint = " For a number of edges, write `top(edges=...)`." * (share > 1)
+    return InputError(f"A circuit's share of the edges lies between 0 and 1, not {share}.{hint}")
+
+
+def bad_size(share: object, edges: object, most: int) -> InputError:
+    """For `top` with both sizes, neither, or a number of edges that the graph lacks."""
+    if (share is None) == (edges is None):
+        return InputError("Give either a share of the edges, or their number as `edges`.")
+    return InputError(f"`edges` is a whole number from 0 to this graph's {most}, not {edges!r}.")
+
+
+def bad_rate(rate: float) -> InputError:
+    """For learning."""
+    return InputError(f"The rate must be a number above 0, not {rate}.")
+
+
+def bad_faithfulness(value: float) -> InputError:
+    """For the smallest circuit."""
+    return InputError(f"The faithfulness to reach is above 0 and at most 1, such as 0.85, not {value}.")
+
+
+def prompts_not_told_apart() -> InputError:
+    """Where faithfulness would divide by 0."""
+    return InputError(
+        "The metric is the same on the clean and the corrupted prompts, so nothing is faithful."
+    )
+
+
+def no_such_source(name: str, sources: Sequence[str]) -> InputError:
+    """For the start of an edge's name."""
+    return InputError(
+        f"No edge starts at {name!r}. This model's sources are input, the heads {sources[1]} to "
+        f"{sources[-2]}, and the MLPs m0 to {sources[-1]}. An edge is written as in {sources[1]}->logits."
+    )
+
+
+def no_such_destination(name: str, destinations: Sequence[str]) -> InputError:
+    """For the end of an edge's name."""
+    return InputError(
+        f"No edge ends at {name!r}. This model's destinations are the heads' <q>, <k> and <v>, from "
+        f"{destinations[0]} to {destinations[-3]}, the MLPs m0 to {destinations[-2]}, and logits."
+    )
+
+
+def edge_runs_backwards(source: str, destination: str) -> InputError:
+    """For two nodes that no edge joins."""
+    return InputError(f"There is no edge {source}->{destination}: {source} does not come before it.")
+
+
+def no_such_head(name: str, last: str) -> InputError:
+    """For an attention pattern."""
+    return InputError(f"{name!r} is no head. This model's are a0.h0 to {last}.")
+
+
+def flat_at_clean(metric: str, scorer: str) -> InputError:
+    """For KL with a scorer that takes only the clean run's gradient."""
+    return InputError(
+        f"{scorer!r} takes its gradient on the clean run, where that of {metric!r} is 0. "
+        "Use 'eap-ig', or learn the scores."
+    )
+
+
+def metric_of_other_shape(name: str, values: Any, pairs: int) -> InputError:
+    """For a user's function."""
+    given = (
+        f"one of shape {tuple(values.shape)}" if hasattr(values, "requires_grad") else type(values).__name__
+    )
+    return InputError(
+        f"The metric {name} must give a tensor with a number per pair, ({pairs},), not {given}."
+    )
+
+
+def metric_without_gradient(name: str) -> InputError:
+    """For a user's function that rounds, compares or detaches."""
+    return InputError(f"The metric {name} has no gradient at the logits, so it cannot score edges.")
+
+
+def own_metric_needed(name: str) -> InputError:
+    """Files keep only the name of a user's function."""
+    return InputError(f"The circuit was found by your metric {name}. Pass that, or another, as `metric`.")
+
+
+def not_scores(given: object) -> InputError:
+    """For a circuit, mostly."""
+    return InputError(f"Scores are needed, from `attribute` or `learn`, not {type(given).__name__}.")
 
 
 def not_pairs(given: object) -> InputError:

@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from innerworks.circuits.engine.batch import Batcher
-from innerworks.circuits.engine.families import FAMILIES
+from innerworks.circuits.engine.families import FAMILIES, rope_settings
 from innerworks.circuits.engine.forward import final_residual
 from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.memory import Work, batch_bytes, plan_batches, require_room, weight_bytes
@@ -71,15 +71,16 @@ def require_no_adapter(name: str) -> None:
 
 def require_supported(name: str, config: Any) -> None:
     """Refuse what the engine does not implement, above all what would only show on long prompts."""
-    rope = (getattr(config, "rope_parameters", None) or {}).get("rope_type", "default")
     if config.model_type not in FAMILIES:
         problem = f"it is a {config.model_type!r} model"
     elif getattr(config, "quantization_config", None):
         problem = "it is quantized"
-    elif "sliding_attention" in (getattr(config, "layer_types", None) or ()):
-        problem = "it uses sliding-window attention"
-    elif rope in ("dynamic", "longrope"):
-        problem = f"its {rope} RoPE changes with the prompt's length"
+    elif getattr(config, "use_bidirectional_attention", False):
+        problem = "its attention is bidirectional"
+    elif config.model_type.startswith("gemma") and config.attention_bias:
+        problem = "a bias goes into the norm after its attention, and belongs to no head"
+    elif any(rope.get("rope_type") == "dynamic" for rope in rope_settings(config)):
+        problem = "its dynamic RoPE changes with the prompt's length"
     else:
         return
     raise InputError(
@@ -132,7 +133,7 @@ def require_viewable(name: str, hf: Any) -> None:
     if hf.dtype not in _TOLERANCE:
         raise InputError(f"The model {name} is in {hf.dtype}. Convert it to float32 or bfloat16.")
     require_supported(name, hf.config)
-    if getattr(hf, "lm_head", None) is None:
+    if hf.get_output_embeddings() is None:
         raise InputError(f"The model {name} has no language-model head. Load it with AutoModelForCausalLM.")
     if len({weight.device for weight in hf.parameters()}) > 1:
         raise InputError(f"The model {name} is spread over several devices. Put it on one.")
@@ -162,7 +163,7 @@ def logit_deviation(model: Model) -> float:
     ]
     batch = Batcher(model, pairs)([0, 1])
     final = final_residual(model, replace(batch.segment, read=None), batch.clean)
-    ours = model.unembedding(model.final_norm(final).to(model.dtype))
+    ours = model.logits(model.final_norm(final))
     with _evaluating(model.hf):
         logits = model.hf(torch.tensor([text], device=model.device), use_cache=False).logits[0].float()
     theirs = torch.cat([logits[start : len(ids)] for ids, start in prompts])

@@ -27,11 +27,15 @@ def _adding(**defaults: Any) -> Upgrade:
     return lambda content: defaults | content
 
 
+def _wired_in_turn(content: dict[str, Any]) -> dict[str, Any]:
+    return content | {"graph": {"parallel": False, "shared_norm": False} | content["graph"]}
+
+
 UPGRADES: dict[str, Sequence[Upgrade]] = {
     # Version 2 names the metric and the scorer, which a file of version 1 cannot tell.
-    # Version 3 names the model too.
-    "edge-scores": [_adding(metric=None, method=None), _adding(model=None)],
-    "circuit": [_adding(model=None, metric=None, method=None)],
+    # Version 3 names the model too, and version 4 how its blocks are wired. Circuits are a version behind.
+    "edge-scores": [_adding(metric=None, method=None), _adding(model=None), _wired_in_turn],
+    "circuit": [_adding(model=None, metric=None, method=None), _wired_in_turn],
     "circuit-measurements": [_adding(previews={})],
     "model-source": [_adding(first_token=None, parameters=None)],
     # Version 2 says how the embeddings began, and whether sources have marks around them.

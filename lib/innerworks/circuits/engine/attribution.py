@@ -1,6 +1,7 @@
 """Edge attribution: equation 2 on one batch, and its mean over a task's pairs."""
 
 from collections.abc import Callable, Sequence
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -12,13 +13,33 @@ from innerworks.circuits.engine.edge_products import DestinationGradients, Sourc
 from innerworks.circuits.engine.forward import trace
 from innerworks.circuits.engine.loading import as_it_is
 from innerworks.circuits.engine.memory import plan_batches
-from innerworks.circuits.engine.metrics import Metric
+from innerworks.circuits.engine.metrics import WantedMetric
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.over_batches import Resumable, own_part, sum_batches
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.circuits.engine.preview import predict, warn_if_unlikely
 from innerworks.circuits.engine.scorers import Scorer, choose_scorer
 from innerworks.circuits.engine.scores import Scores
+
+
+@torch.no_grad()
+def factors(
+    batch: Batch, scorer: Scorer, see_clean: Callable[[Tensor], object] = id
+) -> tuple[SourceChanges, DestinationGradients]:
+    """Δh and the sum of gradients in equation 2. `see_clean` is shown the clean run's input of the logits."""
+    batch = replace(batch, segment=replace(batch.segment, rules=scorer.rules()))
+    delta_h, gradients = SourceChanges(batch), DestinationGradients(batch)
+    for alpha in sorted({0.0, *scorer.points, 1.0}):
+        with torch.set_grad_enabled(alpha in scorer.points):
+            run = trace(batch.model, batch.segment, torch.lerp(batch.corrupted, batch.clean, alpha))
+        if alpha in scorer.points:
+            gradients.add(run, *scorer.gradients(batch, run))
+        if alpha in (0, 1):  # the path's two ends are the corrupted run and the clean one
+            delta_h.add(run, sign=1 if alpha else -1)
+        if alpha == 1:
+            see_clean(run.final)
+        del run  # or it would stay in memory beside the next
+    return delta_h, gradients
 
 
 @torch.no_grad()
@@ -32,20 +53,8 @@ def equation_2(
     """s(i→j) = Δh_i / T · Σ_k ∇_{h_j} m(x̃ + k/T (x - x̃)), for every edge: [folds, edges].
 
     x and x̃ are the clean and corrupted embeddings, and the T values of k/T are `scorer.points`.
-    `see_clean` is shown the clean run's input of the logits.
     """
-    delta_h, gradients = SourceChanges(batch), DestinationGradients(batch)
-    for alpha in sorted({0.0, *scorer.points, 1.0}):
-        with torch.set_grad_enabled(alpha in scorer.points):
-            run = trace(batch.model, batch.segment, torch.lerp(batch.corrupted, batch.clean, alpha))
-        if alpha in scorer.points:
-            gradients.add(run, *scorer.gradients(batch, run))
-        if alpha in (0, 1):  # the path's two ends are the corrupted run and the clean one
-            delta_h.add(run, sign=1 if alpha else -1)
-        if alpha == 1:
-            see_clean(run.final)
-        del run  # or it would stay in memory beside the next
-    return edge_products(delta_h, gradients, fold_of, folds) / len(scorer.points)
+    return edge_products(*factors(batch, scorer, see_clean), fold_of, folds) / len(scorer.points)
 
 
 def attribute(
@@ -54,7 +63,7 @@ def attribute(
     steps: int = 5,
     *,
     method: str | Scorer = "eap-ig",
-    metric: str | Metric | None = None,
+    metric: WantedMetric = None,
     folds: int = 1,
     batch_size: int | None = None,
     checkpoint: Resumable = None,
@@ -64,8 +73,9 @@ def attribute(
     Args:
         steps: Gradients are taken at k / steps of the way from the corrupted to the clean embeddings,
             for k from 0 to steps - 1.
-        method: "eap" takes a single gradient, on the clean run, and ignores `steps`.
-        metric: "logit_diff" or "prob_diff"; by default the latter if any pair has a set of answers.
+        method: "eap" and "midpoint" take a single gradient, on the clean run, and ignore `steps`.
+        metric: "logit_diff", "prob_diff", "kl", or a function from the last tokens' logits and their pairs
+            to a number per pair. By default the first, or the second if any pair has a set of answers.
         folds: Keep this many partial sums, for `Scores.of_folds`.
         batch_size: Pairs per batch; by default from a memory estimate. Scores do not depend on it.
         checkpoint: A folder in which unfinished work is kept. Only the very same call takes it up.
@@ -73,11 +83,12 @@ def attribute(
     if steps < 1 or folds < 1:
         raise messages.too_few(steps=steps, folds=folds)
     model = as_it_is(model)
-    scorer, batcher = choose_scorer(method, steps), Batcher(model, pairs, metric)
+    batcher = Batcher(model, pairs, metric)
+    scorer = choose_scorer(method, steps, batcher.metric)
     count = len(batcher.pairs)
     folds = min(folds, count)
-    batches = plan_batches(model, batcher.pairs, batcher.shared, len(scorer.points), batch_size)
-    checkpoint = own_part(checkpoint, batcher, scorer, folds)
+    batches = plan_batches(model, batcher.pairs, batcher.shared, scorer.work, batch_size)
+    checkpoint = own_part(checkpoint, batcher, type(scorer).__name__, scorer.name, scorer.points, folds)
     predictions: dict[int, list[float]] = {}
 
     def score(indices: list[int]) -> Tensor:

@@ -7,8 +7,8 @@ from itertools import accumulate, chain
 import torch
 from torch import Tensor
 
-from innerworks.circuits.engine.forward import cache, embed
-from innerworks.circuits.engine.metrics import Answers, Metric, choose_metric
+from innerworks.circuits.engine.forward import cache, embed, final_residual
+from innerworks.circuits.engine.metrics import Answers, Metric, WantedMetric, choose_metric
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.pairs import AlignedPair, Pair, common_length
 from innerworks.circuits.engine.segment import KeysValues, Segment
@@ -36,7 +36,7 @@ class Batch:
 
     def last_states(self, final: Tensor) -> Tensor:
         """What the unembedding reads at the last tokens [B, d], from the input of the logits [N, d]."""
-        return self.model.final_norm(final[self.last])
+        return self.segment.rules.norm(self.model.final_norm, final[self.last])
 
     def measure(self, final: Tensor) -> Tensor:
         """The metric per pair, from the input of the logits [N, d]."""
@@ -47,7 +47,7 @@ class Batcher:
     """Makes batches of a task's pairs, and runs the prefix that all of them share only once."""
 
     def __init__(
-        self, model: Model, pairs: Sequence[Pair | AlignedPair], metric: str | Metric | None = None
+        self, model: Model, pairs: Sequence[Pair | AlignedPair], metric: WantedMetric = None
     ) -> None:
         self.model, self.pairs = model, model.align(pairs)
         self.metric = choose_metric(self.pairs, metric)
@@ -74,7 +74,7 @@ class Batcher:
         segment = Segment.of(model, starts, lengths, *self._prefixes(pairs))
         bounds = [0, *accumulate(lengths)]
         last = torch.tensor(bounds[1:], device=model.device) - 1
-        return Batch(
+        batch = Batch(
             model=model,
             segment=replace(segment, read=last),
             bounds=bounds,
@@ -84,3 +84,8 @@ class Batcher:
             answers=Answers.of(pairs, model.device),
             metric=self.metric,
         )
+        if not self.metric.compares_with_clean:
+            return batch
+        with torch.no_grad():
+            logits = model.logits(batch.last_states(final_residual(model, batch.segment, batch.clean)))
+        return replace(batch, answers=replace(batch.answers, clean=logits.log_softmax(-1)))

@@ -7,8 +7,12 @@ many nodes. That count is all that the graph, the forward pass, attribution and 
 """
 
 from dataclasses import dataclass
+from typing import TypeVar
 
 from numpy.typing import NDArray
+from torch import Tensor
+
+PerEdge = TypeVar("PerEdge", NDArray, Tensor)
 
 
 @dataclass(frozen=True)
@@ -29,8 +33,9 @@ LOGITS = Role("logits", "logits", inputs=("logits",))
 ROLES = (INPUT, ATTENTION, MLP, LOGITS)
 
 WIRING: tuple[tuple[Role, ...], ...] = ((ATTENTION,), (MLP,))
-"""A block, step by step. The sublayers of a step all read what the steps before it left, so
-`((ATTENTION, MLP),)` would be a block that runs the two side by side."""
+"""A block, step by step. The sublayers of a step all read what the steps before it left."""
+SIDE_BY_SIDE = ((ATTENTION, MLP),)
+"""GPT-NeoX's block."""
 
 
 @dataclass(frozen=True)
@@ -45,6 +50,8 @@ class Place:
     reads: int
     """It reads the nodes numbered below this."""
     first_edge: int
+    coupled: bool = False
+    """Whether its nodes' outputs share a divisor, so that a change in one changes all."""
 
     @property
     def count(self) -> int:
@@ -61,19 +68,19 @@ class Place:
         """The numbers of the edges into it."""
         return slice(self.first_edge, self.first_edge + self.destinations * self.reads)
 
-    def into(self, values: NDArray) -> NDArray:
+    def into(self, values: PerEdge) -> PerEdge:
         """A view of a per-edge array at the edges into this place: [destinations, nodes that it reads]."""
         return values[self.edges].reshape(self.destinations, self.reads)
 
 
-def lay_out(layers: int, heads: int) -> list[Place]:
+def lay_out(layers: int, heads: int, parallel: bool = False, shared_norm: bool = False) -> list[Place]:
     """The input, every block's sublayers, and the logits."""
-    steps = [(layer, roles) for layer in range(layers) for roles in WIRING]
+    steps = [(layer, roles) for layer in range(layers) for roles in (SIDE_BY_SIDE if parallel else WIRING)]
     places = [Place(INPUT, -1, slice(0, 1), reads=0, first_edge=0)]
     for layer, roles in [*steps, (layers, (LOGITS,))]:
         written = places[-1].nodes.stop
         for role in roles:
             last = places[-1]
             nodes = slice(last.nodes.stop, last.nodes.stop + (heads if role.per_head else 1))
-            places.append(Place(role, layer, nodes, reads=written, first_edge=last.edges.stop))
+            places.append(Place(role, layer, nodes, written, last.edges.stop, shared_norm and role.per_head))
     return places

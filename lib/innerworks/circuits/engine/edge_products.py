@@ -4,14 +4,16 @@ Both factors are summed over the runs in their sublayers' own small spaces. Only
 at a time, are they expanded to the stream's width, where one float32 product fills several layers' scores.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
 from innerworks.circuits.engine.batch import Batch
+from innerworks.circuits.engine.block import Place
 from innerworks.circuits.engine.forward import Trace, sublayer_at
+from innerworks.circuits.engine.graph import Indices
 from innerworks.circuits.engine.memory import SCORE_CHUNK, score_groups
 from innerworks.pipeline.kernels import linear
 
@@ -40,8 +42,8 @@ class DestinationGradients:
     """The metric's gradient at every destination j, summed over the runs."""
 
     def __init__(self, batch: Batch) -> None:
-        model = batch.model
-        self.sums = [sublayer_at(model, place).gradient_sum(batch.clean) for place in model.graph.sublayers]
+        sublayers = [sublayer_at(batch.model, place) for place in batch.model.graph.sublayers]
+        self.sums = [sublayer.gradient_sum(batch.clean, batch.segment.rules) for sublayer in sublayers]
         self.at_logits = torch.zeros_like(batch.clean)
 
     def add(self, run: Trace, at_taps: Sequence[Sequence[Tensor]], at_logits: Tensor) -> None:
@@ -51,40 +53,65 @@ class DestinationGradients:
         self.at_logits += at_logits
 
 
-def _over_tokens(
-    changes: SourceChanges, gradients: DestinationGradients, tokens: slice, room: Tensor
-) -> Tensor:
-    """[edges], summed over n tokens. It works in `room` [sources + a group's destinations, n, d]."""
-    graph = changes.batch.model.graph
-    sources = room[: len(graph.sources)]
+def _expanded(
+    changes: SourceChanges, gradients: DestinationGradients, tokens: slice, memory: Tensor
+) -> Iterator[tuple[list[Place], Tensor, Tensor]]:
+    """Groups of places, each with the sources that it reads and with its destinations, [rows, tokens, d]."""
+    graph, length = changes.batch.model.graph, tokens.stop - tokens.start
+    # A shorter chunk takes the front of the memory, which unlike a slice of tokens is contiguous.
+    room = memory.flatten()[: len(memory) * length * graph.width].view(len(memory), length, graph.width)
+    sources, sums = room[: len(graph.sources)], iter(gradients.sums)
     changes.expand(tokens, sources)
-    sums, products = iter(gradients.sums), []
     for group in score_groups(graph):
         rows = [place.destinations for place in group]
         destinations = room[len(sources) : len(sources) + sum(rows)]
         for part in destinations.split(rows):
             next(sums).expand(tokens, part)
-        # Flattening tokens into the width makes the dot product sum over them too. All of a group's
-        # destinations meet all that any of them reads, and each sublayer then keeps its own corner.
-        dots = linear(sources[: group[-1].reads].flatten(1), destinations.flatten(1)).T
-        products += [part[:, : p.reads].flatten() for p, part in zip(group, dots.split(rows), strict=True)]
-    return torch.cat([*products, sources.flatten(1) @ gradients.at_logits[tokens].flatten()])
+        yield group, sources[: group[-1].reads], destinations
+    yield [graph.logits], sources, gradients.at_logits[None, tokens]
+
+
+def _corners(group: Sequence[Place], dots: Tensor) -> Tensor:
+    """[..., edges]. All of a group's destinations met all that any of them reads; each keeps its own part."""
+    parts = dots.split([place.destinations for place in group], dim=-2)
+    return torch.cat([part[..., : p.reads].flatten(-2) for p, part in zip(group, parts, strict=True)], -1)
+
+
+def _memory(batch: Batch) -> Tensor:
+    """Room for a chunk of every source and of a group's destinations. It is allocated once for all chunks."""
+    graph = batch.model.graph
+    rows = len(graph.sources) + sum(place.destinations for place in score_groups(graph)[0])
+    return batch.clean.new_empty(rows, SCORE_CHUNK, graph.width)
+
+
+def _chunks(start: int, stop: int) -> list[slice]:
+    return [slice(begin, min(begin + SCORE_CHUNK, stop)) for begin in range(start, stop, SCORE_CHUNK)]
 
 
 def edge_products(
     changes: SourceChanges, gradients: DestinationGradients, fold_of: Sequence[int], folds: int
 ) -> Tensor:
     """[folds, edges]: change . gradient, summed over tokens. Pair b of the batch counts in `fold_of[b]`."""
-    batch, graph = changes.batch, changes.batch.model.graph
-    scores = batch.clean.new_zeros(folds, graph.edges)
-    rows = len(graph.sources) + sum(place.destinations for place in score_groups(graph)[0])
-    memory = scores.new_empty(rows * SCORE_CHUNK * graph.width)  # allocated once, for all chunks
+    batch = changes.batch
+    scores, memory = batch.clean.new_zeros(folds, batch.model.graph.edges), _memory(batch)
     for fold, members in groupby(range(len(fold_of)), key=fold_of.__getitem__):
         pairs = list(members)
-        start, stop = batch.bounds[pairs[0]], batch.bounds[pairs[-1] + 1]
-        for begin in range(start, stop, SCORE_CHUNK):
-            length = min(SCORE_CHUNK, stop - begin)
-            # A shorter chunk takes the front of the memory, which unlike a slice of tokens is contiguous.
-            room = memory[: rows * length * graph.width].view(rows, length, graph.width)
-            scores[fold] += _over_tokens(changes, gradients, slice(begin, begin + length), room)
+        for tokens in _chunks(batch.bounds[pairs[0]], batch.bounds[pairs[-1] + 1]):
+            for group, sources, destinations in _expanded(changes, gradients, tokens, memory):
+                # Flattening tokens into the width makes the dot product sum over them too.
+                dots = linear(sources.flatten(1), destinations.flatten(1)).T
+                scores[fold, group[0].edges.start : group[-1].edges.stop] += _corners(group, dots)
+    return scores
+
+
+def products_by_token(changes: SourceChanges, gradients: DestinationGradients, edges: Indices) -> Tensor:
+    """[N, edges]: change . gradient at each token, for the edges with these ascending numbers."""
+    batch, wanted = changes.batch, torch.from_numpy(edges).to(changes.batch.model.device)
+    scores, memory = batch.clean.new_empty(len(batch.clean), len(edges)), _memory(batch)
+    for tokens in _chunks(0, len(batch.clean)):
+        for group, sources, destinations in _expanded(changes, gradients, tokens, memory):
+            first = group[0].edges.start
+            own = slice(*edges.searchsorted([first, group[-1].edges.stop]))
+            dots = destinations.transpose(0, 1) @ sources.permute(1, 2, 0)
+            scores[tokens, own] = _corners(group, dots)[:, wanted[own] - first]
     return scores

@@ -14,7 +14,7 @@ from innerworks.circuits.engine.forward import Trace, final_residual, sublayer_a
 from innerworks.circuits.engine.graph import DESTINATION_KINDS, Indices
 from innerworks.circuits.engine.loading import as_it_is
 from innerworks.circuits.engine.memory import plan_batches
-from innerworks.circuits.engine.metrics import Metric
+from innerworks.circuits.engine.metrics import WantedMetric
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.over_batches import Resumable, measure_rows, own_part
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
@@ -42,14 +42,16 @@ def _shifted(batch: Batch, clean: Trace, destination: Indices, shift: Tensor) ->
     place = _place_of(model, node)
     if place.role is LOGITS:
         return clean.final + shift
-    only = torch.zeros(1, dtype=torch.long, device=model.device)
+    every, number = torch.arange(place.count, device=model.device), int(node) - place.nodes.start
+    nodes, only = (every, every[number, None]) if place.coupled else (every[number, None], every[:1])
     changed = tuple(only if name == kind else only[:0] for name in place.role.inputs)
-    which, change = Rerun(only + int(node) - place.nodes.start, changed), torch.empty_like(shift[None])
-    sublayer_at(model, place).rerun(batch.segment, clean[place], which, shift[None], change)
+    changes = shift.new_empty(len(nodes), *shift.shape)
+    sublayer_at(model, place).rerun(batch.segment, clean[place], Rerun(nodes, changed), shift[None], changes)
+    change = changes.sum(0)
     for number, reader in enumerate(graph.sublayers):
         if reader.reads > node:
-            return final_residual(model, batch.segment, clean[reader].residual + change[0], number)
-    return clean.final + change[0]
+            return final_residual(model, batch.segment, clean[reader].residual + change, number)
+    return clean.final + change
 
 
 def edge_effects(
@@ -57,7 +59,7 @@ def edge_effects(
     pairs: Sequence[Pair | AlignedPair],
     edges: Indices,
     *,
-    metric: str | Metric | None = None,
+    metric: WantedMetric = None,
     checkpoint: Resumable = None,
 ) -> NDArray[np.float32]:
     """For each edge, how far the mean clean metric falls when that edge alone carries its corrupted value.

@@ -36,11 +36,11 @@ def sublayer_at(model: Model, place: Place) -> Sublayer:
 
 def embed(model: Model, segment: Segment, tokens: Tensor) -> Tensor:
     """[N] -> [N, d]: the output of the node `input`."""
-    x = model.embedding[tokens].float()
+    x = model.embedding[tokens].float() * model.embedding_scale
     return x if model.positions is None else x + model.positions[segment.positions]
 
 
-def _run(
+def run_sublayers(
     model: Model, segment: Segment, stream: Tensor, first: int = 0, outputs: Sequence[Tensor] | None = None
 ) -> Iterator[tuple[Sublayer, Record, Tensor]]:
     """Each sublayer from number `first` on, what it did, and the stream after it."""
@@ -59,14 +59,14 @@ def trace(
 ) -> Trace:
     """Run every sublayer. With `outputs`, one for each, they write those in place of their own."""
     records, final = {}, embeddings
-    for sublayer, record, stream in _run(model, segment, embeddings, outputs=outputs):
+    for sublayer, record, stream in run_sublayers(model, segment, embeddings, outputs=outputs):
         records[sublayer.place.nodes.start], final = record, stream
     return Trace(embeddings, records, final)
 
 
 def final_residual(model: Model, segment: Segment, stream: Tensor, first: int = 0) -> Tensor:
     """Run the sublayers from number `first` on, keeping nothing."""
-    for _, _, after in _run(model, segment, stream, first):
+    for _, _, after in run_sublayers(model, segment, stream, first):
         stream = after
     return stream
 
@@ -76,6 +76,6 @@ def cache(model: Model, segment: Segment, tokens: Tensor) -> list[KeysValues]:
     """Every layer's keys and values for a prefix."""
     return [
         sublayer.cache(segment, record)
-        for sublayer, record, _ in _run(model, segment, embed(model, segment, tokens))
+        for sublayer, record, _ in run_sublayers(model, segment, embed(model, segment, tokens))
         if isinstance(sublayer, Attention)
     ]

@@ -5,13 +5,14 @@ input, an MLP's input, or `logits`). Edges are numbered by destination, then by 
 `block` lays out. A source has its node's number.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
 
 import numpy as np
 from numpy.typing import NDArray
 
+from innerworks.circuits import messages
 from innerworks.circuits.engine.block import ROLES, Place, lay_out
 
 Indices = NDArray[np.int64]
@@ -27,11 +28,15 @@ class Graph:
     layers: int
     heads: int
     width: int
+    parallel: bool = False
+    """Whether a layer's heads and MLP run side by side, so that no edge joins them."""
+    shared_norm: bool = field(default=False, compare=False, repr=False)
+    """Whether a norm follows the sum of a layer's heads. It changes no edge, only which edges matter."""
 
     @cached_property
     def places(self) -> list[Place]:
         """The input, the sublayers, and the logits."""
-        return lay_out(self.layers, self.heads)
+        return lay_out(self.layers, self.heads, self.parallel, self.shared_norm)
 
     @property
     def sublayers(self) -> list[Place]:
@@ -114,6 +119,27 @@ class Graph:
         arrows = np.array([f"->{name}" for name in self.destinations], dtype=object)
         return np.array(self.sources, dtype=object)[sources] + arrows[destinations]
 
+    @cached_property
+    def _numbers(self) -> tuple[dict[str, int], dict[str, int]]:
+        """Of the sources and of the destinations, by name."""
+        return {n: i for i, n in enumerate(self.sources)}, {n: i for i, n in enumerate(self.destinations)}
+
+    def edges_named(self, name: str) -> Indices:
+        """The edge of this name, or all the edges out of the node of this name."""
+        source, arrow, destination = (part.strip() for part in str(name).partition("->"))
+        sources, destinations = self._numbers
+        if source not in sources:
+            raise messages.no_such_source(source, self.sources)
+        if arrow and destination not in destinations:
+            raise messages.no_such_destination(destination, self.destinations)
+        first_edges = self._destination_table[0]
+        reading = np.diff(first_edges, append=self.edges) > sources[source]
+        if not arrow:
+            return first_edges[reading] + sources[source]
+        if not reading[destinations[destination]]:
+            raise messages.edge_runs_backwards(source, destination)
+        return first_edges[[destinations[destination]]] + sources[source]
+
     def reach(self, mask: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
         """For each node, whether these edges lead to it from `input`, and from it to `logits`."""
         fed, read = np.zeros((2, len(self.nodes)), dtype=bool)
@@ -122,6 +148,8 @@ class Graph:
         links = [(p, np.any(p.into(mask).reshape(-1, p.count, p.reads), axis=0)) for p in self.places[1:]]
         for place, linked in links:
             fed[place.nodes] = (linked & fed[: place.reads]).any(axis=1)
+            fed[place.nodes] |= place.coupled and fed[place.nodes].any()
         for place, linked in reversed(links):
+            read[place.nodes] |= place.coupled and read[place.nodes].any()
             read[: place.reads] |= linked[read[place.nodes]].any(axis=0)
         return fed, read

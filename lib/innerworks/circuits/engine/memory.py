@@ -14,8 +14,8 @@ from innerworks.circuits.engine.pairs import AlignedPair
 from innerworks.pipeline import workers
 from innerworks.pipeline.devices import total_memory
 
-Work = int | None | Literal["exact"]
-"""Attribution with so many steps, patching (None), or the exact effects of single edges."""
+Work = int | None | Literal["midpoint", "learn", "exact"]
+"""Attribution with so many steps or by midpoints, patching (None), learning, or single edges' effects."""
 
 SCORE_CHUNK = 48
 """Tokens whose per-head outputs exist at once while scores are formed."""
@@ -80,18 +80,41 @@ def batch_bytes(model: Model, pairs: Sequence[AlignedPair], shared: int, work: W
         largest = max(hidden * width, model.embedding.numel() * has_sets)
         widened = 4 * largest * (model.embedding.dtype != torch.float32)
         peak = 2 * run + 4 * tokens * (model.heads * width + 3 * hidden) + widened + 3 * attention
+    elif work == "learn":
+        # Each head's three inputs, as shifted and as the norm keeps them, and what attention and MLP keep.
+        recorded = 4 * (2 * 3 * model.heads * width + 4 * width + 6 * inner) + 3 * hidden * size
+        # The sources' changes, as written and as gathered, and their gradients; one layer's gradients again.
+        spread = 4 * tokens * (3 * sources + 4 * 3 * model.heads * width)
+        peak = run + graph.layers * (tokens * recorded + attention) + spread + 2 * pattern
     else:
+        steps = 1 if work == "midpoint" else work
         # The sums keep, per layer, the MLP's change and gradient, a stream for each step, and in head space
         # the heads' change and the gradients of q, k and v.
-        sums = graph.layers * tokens * 4 * ((2 + work) * width + 4 * inner)
+        sums = graph.layers * tokens * 4 * ((2 + steps) * width + 4 * inner)
         # What a run and its backward pass keep, per layer and token; then what one layer needs on top.
         recorded = 4 * (4 * width + 6 * inner) + 3 * hidden * size
         passes = graph.layers * (tokens * recorded + attention) + 2 * pattern + 3 * tokens * hidden * size
+        if work == "midpoint":  # a slope for each hidden value, and the corrupted run's operands
+            passes += graph.layers * (tokens * hidden * size + attention) + 6 * 4 * tokens * hidden
         # After the last run: a chunk of every source, of a group's destinations, and of a layer's again.
         rows = sum(place.destinations for place in score_groups(graph)[0]) + 3 * model.heads
         scoring = 4 * SCORE_CHUNK * (sources + rows * width) + projections
         peak = sums + max(passes, scoring)
     return cached + per_edge + max(prefixes, peak + vocabulary)
+
+
+def runs_to_keep(model: Model, batches: Sequence[Sequence[AlignedPair]], shared: int) -> int:
+    """How many of these batches can keep their prefixes and a run, in half the memory left over."""
+    if not batches:
+        return 0
+    graph, inner = model.graph, model.heads * model.head_size
+    tokens = max(len(batch) * max(len(pair.clean) - shared for pair in batch) for batch in batches)
+    # A metric may keep each pair's whole distribution.
+    each = 4 * (
+        graph.layers * tokens * (3 * graph.width + 4 * inner) + max(map(len, batches)) * len(model.embedding)
+    )
+    busy = weight_bytes(model) + max(batch_bytes(model, batch, shared, "learn") for batch in batches)
+    return int((_USABLE * total_memory(model.device) - busy) / 2 / each)
 
 
 def require_room(name: str, needed: int, device: torch.device, what: str) -> None:
@@ -121,7 +144,10 @@ def plan_batches(
 
     room = _USABLE * total_memory(model.device)
     most = _FASTEST_TOKENS.get(model.device.type, _FASTEST_TOKENS["cuda"])
-    if model.device.type == "cpu" and isinstance(work, int):  # attribution is only saved between batches
+    if model.device.type == "cpu" and work not in (
+        None,
+        "exact",
+    ):  # the others are saved only between batches
         most = max(1, min(most, int(_CPU_MINUTE * torch.get_num_threads() * model.dtype.itemsize / weights)))
     total = sum(lengths[index] for index in mine)
     target = total / max(1, -(-total // most))  # equal parts, so that no small batch is left over

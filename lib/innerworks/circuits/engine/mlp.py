@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
+from innerworks.circuits.engine.rules import Rules
 from innerworks.circuits.engine.segment import Segment
 from innerworks.circuits.engine.sublayer import GradientSum, Record, Rerun, Sublayer
 
@@ -20,16 +21,19 @@ class Mlp(Sublayer):
     def _compute(self, segment: Segment, residual: Tensor) -> Tensor:
         """No attention follows the model's last sublayer, so there only the tokens that are read matter."""
         if segment.read is None or self.place.nodes.stop < self.model.graph.logits.nodes.start:
-            return self._of_tokens(residual)
-        return torch.zeros_like(residual).index_put_((segment.read,), self._of_tokens(residual[segment.read]))
+            return self._of_tokens(segment.rules, residual)
+        output = self._of_tokens(segment.rules, residual[segment.read])
+        return torch.zeros_like(residual).index_put_((segment.read,), output)
 
-    def _of_tokens(self, residual: Tensor) -> Tensor:
+    def _of_tokens(self, rules: Rules, residual: Tensor) -> Tensor:
         weights = self.weights
-        x = weights.mlp_norm(residual).to(self.model.dtype)
+        x = rules.norm(weights.mlp_norm, residual).to(self.model.dtype)
         if weights.gate is None:
-            return weights.down(weights.activation(weights.up(x))).float()
-        gate, up = weights.activation(weights.gate(x)), weights.up(x)
-        return weights.down(gate * up if up.requires_grad else up.mul_(gate)).float()
+            hidden = rules.activation(weights.activation, weights.up(x))
+        else:
+            hidden = rules.gated(rules.activation(weights.activation, weights.gate(x)), weights.up(x))
+        output = weights.down(hidden).float()
+        return output if weights.after_mlp is None else rules.norm(weights.after_mlp, output)
 
     def run(self, segment: Segment, residual: Tensor, output: Tensor | None = None) -> Record:
         """Each token on its own."""
@@ -46,7 +50,7 @@ class Mlp(Sublayer):
         """A copy."""
         out.copy_(change)
 
-    def gradient_sum(self, stream: Tensor) -> GradientSum:
+    def gradient_sum(self, stream: Tensor, rules: Rules) -> GradientSum:
         """A plain sum."""
         return _InputGradient(stream)
 
@@ -54,6 +58,10 @@ class Mlp(Sublayer):
         """It may run on an unchanged input: under mean ablation the base run's output is not its own."""
         shifted = base.residual + shift[0] if len(shift) else base.residual
         torch.sub(self._compute(segment, shifted), base.output[0], out=out[0])
+
+    def respond(self, segment: Segment, base: Record, shift: Tensor) -> Tensor:
+        """Its one input is shifted."""
+        return self._compute(segment, base.residual + shift[0]) - base.output
 
 
 class _InputGradient(GradientSum):

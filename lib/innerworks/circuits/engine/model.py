@@ -12,7 +12,7 @@ from innerworks.circuits import messages
 from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, AlignedPair, Pair, align
 from innerworks.circuits.engine.scores import ModelId
-from innerworks.circuits.engine.weights import Layer, Linear, Norm
+from innerworks.circuits.engine.weights import Layer, Linear, Norm, soft_cap
 from innerworks.pipeline.tensors import tensor_hash
 
 
@@ -37,6 +37,10 @@ class Model:
     max_tokens: int = MAX_PROMPT_TOKENS
     first_token: int | None = None
     """The id that goes before every prompt."""
+    parallel: bool = False
+    """Whether a block's attention and MLP read the same stream."""
+    embedding_scale: float = 1.0
+    logit_cap: float | None = None
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.graph.edges} edges, {self.dtype}, {self.device})"
@@ -49,7 +53,12 @@ class Model:
     @cached_property
     def graph(self) -> Graph:
         """Its nodes and edges."""
-        return Graph(len(self.layers), self.heads, self.embedding.shape[1])
+        shared_norm = self.layers[0].after_attention is not None
+        return Graph(len(self.layers), self.heads, self.embedding.shape[1], self.parallel, shared_norm)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """In float32, from the stream after the final norm."""
+        return soft_cap(self.unembedding(states.to(self.dtype)).float(), self.logit_cap)
 
     @cached_property
     def identity(self) -> ModelId:

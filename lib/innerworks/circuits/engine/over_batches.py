@@ -24,18 +24,22 @@ Measure = Callable[[Batch, Sequence[int]], Iterable[Tensor]]
 """Yields, for each of the rows that it is asked for, the metric of every pair in the batch."""
 
 
-def own_part(checkpoint: Resumable, batcher: Batcher, *work: object) -> Checkpoint:
-    """The part of a checkpoint for this model, these pairs, this `work` on them, and this worker's share."""
+def own_part(checkpoint: Resumable, batcher: Batcher, *work: object, shared: bool = False) -> Checkpoint:
+    """The part of a checkpoint for this model, these pairs, this `work` on them, and this worker's share.
+
+    Workers that all hold the same state have one `shared` part.
+    """
     checkpoint, model = Checkpoint.of(checkpoint), batcher.model
     if checkpoint.path is None:
         return checkpoint
     pairs = [(p.clean, p.corrupted, p.correct, p.incorrect) for p in batcher.pairs]
     settings = model.identity.weights, model.dtype, model.hf.config.to_json_string()
     activations = [repr(layer.activation) for layer in model.layers]  # a user may have swapped one
-    metric = batcher.metric.name, getattr(batcher.metric.measure, "__qualname__", None)
-    return checkpoint.keyed(settings, activations, pairs, metric, work, workers.count()).child(
-        f"worker-{workers.rank()}"
-    )
+    metric = batcher.metric
+    code = getattr(metric.measure, "__qualname__", None)
+    measured = metric.name, metric.fingerprint(model, batcher.pairs) if metric.fingerprint else code
+    part = checkpoint.keyed(settings, activations, pairs, measured, work, workers.count())
+    return part if shared else part.child(f"worker-{workers.rank()}")
 
 
 def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:

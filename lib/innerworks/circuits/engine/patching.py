@@ -1,6 +1,5 @@
 """How much of a task's behaviour a circuit keeps."""
 
-import hashlib
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,13 +16,17 @@ from innerworks.circuits.engine.forward import final_residual, trace
 from innerworks.circuits.engine.loading import as_it_is
 from innerworks.circuits.engine.means import mean_outputs, mean_trace
 from innerworks.circuits.engine.memory import plan_batches
-from innerworks.circuits.engine.metrics import Metric, choose_metric
+from innerworks.circuits.engine.metrics import WantedMetric, choose_metric
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.over_batches import Resumable, measure_rows, own_part
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.circuits.engine.preview import predict, warn_if_unlikely
 from innerworks.circuits.engine.rewiring import Plan, run_circuit
-from innerworks.circuits.engine.scores import Circuit, expect_same_model, require_circuit, require_same_graph
+from innerworks.circuits.engine.scores import (
+    Circuit,
+    require_circuit,
+    require_circuit_of,
+)
 
 Ablation = Literal["corrupted", "mean"]
 
@@ -56,7 +59,7 @@ def patch_and_predict(
     circuits: Sequence[Circuit],
     *,
     ablation: Ablation = "corrupted",
-    metric: str | Metric | None = None,
+    metric: WantedMetric = None,
     batch_size: int | None = None,
     checkpoint: Resumable = None,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
@@ -65,13 +68,10 @@ def patch_and_predict(
         raise messages.unknown("ablation", ablation, get_args(Ablation))
     model = as_it_is(model)
     for circuit in circuits:
-        require_circuit(circuit)
-        require_same_graph(model.graph, circuit.graph)
-        expect_same_model(circuit.model, circuit.model and model.identity)
+        require_circuit_of(model, circuit)
     batcher = Batcher(model, pairs, metric)
     batches = plan_batches(model, batcher.pairs, batcher.shared, None, batch_size)
-    edges = [hashlib.sha256(np.packbits(circuit.mask).tobytes()).hexdigest() for circuit in circuits]
-    checkpoint = own_part(checkpoint, batcher, ablation, edges)
+    checkpoint = own_part(checkpoint, batcher, ablation, [circuit.digest for circuit in circuits])
     means = mean_outputs(batcher, batches, checkpoint.child("means")) if ablation == "mean" else None
     plans = [Plan.of(model, circuit, base_is_a_run=means is None) for circuit in circuits]
     values = measure_rows(
@@ -112,25 +112,43 @@ def _results(values: NDArray[np.float32]) -> list[Faithfulness]:
     return [Faithfulness(clean, corrupted, mean) for mean in patched]
 
 
+def each_faithfulness(
+    model: Model,
+    pairs: Sequence[Pair | AlignedPair],
+    circuits: Sequence[Circuit],
+    *,
+    metric: WantedMetric = None,
+    **options: Any,
+) -> list[Faithfulness]:
+    """`faithfulness` of several circuits, which share the clean and the corrupted run."""
+    for circuit in circuits:
+        require_circuit(circuit)
+    pairs = as_it_is(model).align(pairs)
+    if metric is None:
+        for found_by in {circuit.metric for circuit in circuits} - {
+            None,
+            chosen := choose_metric(pairs).name,
+        }:
+            messages.warn_other_metric(found_by, chosen)
+    return _results(patch(model, pairs, circuits, metric=metric, **options))
+
+
 def faithfulness(
     model: Model,
     pairs: Sequence[Pair | AlignedPair],
     circuit: Circuit,
     *,
     ablation: Ablation = "corrupted",
-    metric: str | Metric | None = None,
+    metric: WantedMetric = None,
     batch_size: int | None = None,
 ) -> Faithfulness:
     """Run the clean prompts with every edge outside the circuit ablated.
 
     `metric` is as for `attribute`. Pass `circuit.metric` to measure as the circuit was found.
     """
-    require_circuit(circuit)
-    pairs = as_it_is(model).align(pairs)
-    if metric is None and circuit.metric not in (None, chosen := choose_metric(pairs).name):
-        messages.warn_other_metric(circuit.metric, chosen)
-    values = patch(model, pairs, [circuit], ablation=ablation, metric=metric, batch_size=batch_size)
-    return _results(values)[0]
+    return each_faithfulness(
+        model, pairs, [circuit], ablation=ablation, metric=metric, batch_size=batch_size
+    )[0]
 
 
 def cross_faithfulness(
@@ -139,7 +157,7 @@ def cross_faithfulness(
     circuits: Mapping[str, Circuit],
     *,
     ablation: Ablation = "corrupted",
-    metric: str | Metric | None = None,
+    metric: WantedMetric = None,
     batch_size: int | None = None,
 ) -> pd.DataFrame:
     """Raw faithfulness of every circuit (rows) on every task (columns)."""

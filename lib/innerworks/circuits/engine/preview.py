@@ -30,21 +30,23 @@ NEGLIGIBLE = 1e-3
 @torch.no_grad()
 def predict(batch: Batch, final: Tensor) -> Tensor:
     """[2, B]: the probability of each pair's correct answers, and the id of the likeliest token."""
-    model = batch.model
-    probabilities = model.unembedding(batch.last_states(final).to(model.dtype)).float().softmax(-1)
+    probabilities = batch.model.logits(batch.last_states(final)).softmax(-1)
     correct = (probabilities.gather(1, batch.answers.tokens) * (batch.answers.signs > 0)).sum(-1)
     return torch.stack([correct, probabilities.argmax(-1).float()])  # float32 holds ids up to 16 million
 
 
-def _text(tokenizer: Any, ids: Sequence[int]) -> str:
+def token_texts(tokenizer: Any, ids: Sequence[int]) -> list[str]:
     """Tokens as they read within a text. Decoded alone, a SentencePiece token would lose its space."""
     before = tokenizer("a", add_special_tokens=False)["input_ids"]
     start = len(tokenizer.decode(before))
     texts = [tokenizer.decode([*before, token], clean_up_tokenization_spaces=False)[start:] for token in ids]
     # A token that is part of a character has no text, so it goes by its name.
     names = tokenizer.convert_ids_to_tokens(list(ids))
-    shown = (str(name) if "\ufffd" in text else text for text, name in zip(texts, names, strict=True))
-    return "|".join(sorted(shown))
+    return [str(name) if "\ufffd" in text else text for text, name in zip(texts, names, strict=True)]
+
+
+def _text(tokenizer: Any, ids: Sequence[int]) -> str:
+    return "|".join(sorted(token_texts(tokenizer, ids)))
 
 
 def tabulate(model: Model, pairs: Sequence[AlignedPair], predictions: NDArray) -> pd.DataFrame:

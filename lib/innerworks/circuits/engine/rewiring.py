@@ -53,7 +53,7 @@ class Plan:
     @classmethod
     def of(cls, model: Model, circuit: Circuit, *, base_is_a_run: bool) -> "Plan":
         """If the base is a real run, a node that no path from `input` feeds repeats its base output."""
-        graph = circuit.graph
+        graph = model.graph
         fed, live = graph.reach(circuit.mask)
         if base_is_a_run:
             live &= fed

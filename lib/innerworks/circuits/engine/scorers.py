@@ -9,18 +9,27 @@ from torch import Tensor
 from innerworks.circuits import messages
 from innerworks.circuits.engine.batch import Batch
 from innerworks.circuits.engine.forward import Trace
+from innerworks.circuits.engine.memory import Work
+from innerworks.circuits.engine.metrics import Metric
+from innerworks.circuits.engine.rules import Midpoint, Rules
 
 
 @dataclass(frozen=True)
 class Scorer:
-    """Takes the metric's true gradients at some points. A subclass may have other backward rules."""
+    """Takes the metric's gradients at some points."""
 
     name: str
     points: tuple[float, ...]
     """Its path: distinct shares of the way from the corrupted embeddings (0) to the clean ones (1)."""
+    rules: type[Rules] = Rules
+
+    @property
+    def work(self) -> Work:
+        """What its memory depends on."""
+        return "midpoint" if self.rules is Midpoint else len(self.points)
 
     def gradients(self, batch: Batch, run: Trace) -> tuple[list[list[Tensor]], Tensor]:
-        """Its backward rules: the gradients at each sublayer's taps, and at the input of the logits."""
+        """The gradients at each sublayer's taps, and at the input of the logits."""
         taps = [tap for record in run.records.values() for tap in record.taps]
         with torch.enable_grad():
             # Pairs do not interact, so the gradient of their sum is each pair's own at its own tokens.
@@ -36,14 +45,24 @@ def eap_ig(steps: int) -> Scorer:
 EAP = Scorer("eap", (1.0,))
 """Edge attribution patching (Syed et al. 2023): one gradient, on the clean run."""
 
-SCORERS: dict[str, Callable[[int], Scorer]] = {"eap-ig": eap_ig, "eap": lambda steps: EAP}
+MIDPOINT = Scorer("midpoint", (1.0,), Midpoint)
+"""One backward pass on the clean run, by rules that know the corrupted one (lmjantsch/circuit_discovery)."""
+
+SCORERS: dict[str, Callable[[int], Scorer]] = {
+    "eap-ig": eap_ig,
+    "eap": lambda steps: EAP,
+    "midpoint": lambda steps: MIDPOINT,
+}
 """By name, from the number of steps."""
 
 
-def choose_scorer(method: str | Scorer, steps: int) -> Scorer:
-    """The scorer of this name, or the given one."""
-    if isinstance(method, Scorer):
-        return method
-    if method not in SCORERS:
+def choose_scorer(method: str | Scorer, steps: int, metric: Metric | None = None) -> Scorer:
+    """The scorer of this name, or the given one, if it can score by the metric."""
+    if steps < 1:
+        raise messages.too_few(steps=steps)
+    if not isinstance(method, Scorer) and method not in SCORERS:
         raise messages.unknown("method", method, SCORERS)
-    return SCORERS[method](steps)
+    scorer = method if isinstance(method, Scorer) else SCORERS[method](steps)
+    if metric is not None and metric.compares_with_clean and scorer.points == (1.0,):
+        raise messages.flat_at_clean(metric.name, scorer.name)
+    return scorer

@@ -1,10 +1,12 @@
 """Edge scores, the circuits selected from them, and their overlap."""
 
+import hashlib
 import math
+from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +17,9 @@ from innerworks.circuits import messages
 from innerworks.circuits.engine.graph import Graph, Indices
 from innerworks.pipeline.files import reading
 from innerworks.pipeline.tensors import load_tensors, save_tensors
+
+if TYPE_CHECKING:
+    from innerworks.circuits.engine.model import Model
 
 
 @dataclass(frozen=True)
@@ -58,6 +63,36 @@ class Circuit:
         mask[edges] = True
         return cls(graph, mask)
 
+    @classmethod
+    def named(cls, graph: Graph, names: str | Iterable[str]) -> "Circuit":
+        """The circuit of edges such as `a9.h9->logits`, and of all the edges out of nodes such as `a8.h6`."""
+        edges = map(graph.edges_named, [names] if isinstance(names, str) else names)
+        return cls.from_edges(graph, np.concatenate([np.zeros(0, dtype=np.int64), *edges]))
+
+    def __invert__(self) -> "Circuit":
+        """All other edges. Its faithfulness is that of the model with this circuit knocked out."""
+        return replace(self, mask=~self.mask)
+
+    def _with(self, other: "Circuit", combine: Callable[[NDArray, NDArray], NDArray]) -> "Circuit":
+        """The result keeps each fact of their origin on which the two do not disagree."""
+        require_circuit(other)
+        require_same_graph(self.graph, other.graph)
+        expect_same_model(self.model, other.model)
+        known = {
+            key: {getattr(self, key), getattr(other, key)} - {None} for key in ("metric", "method", "model")
+        }
+        origin = {key: values.pop() for key, values in known.items() if len(values) == 1}
+        return Circuit(self.graph, combine(self.mask, other.mask), **origin)
+
+    def __and__(self, other: "Circuit") -> "Circuit":
+        return self._with(other, np.logical_and)
+
+    def __or__(self, other: "Circuit") -> "Circuit":
+        return self._with(other, np.logical_or)
+
+    def __sub__(self, other: "Circuit") -> "Circuit":
+        return self._with(other, lambda mine, theirs: mine & ~theirs)
+
     def __len__(self) -> int:
         return int(np.count_nonzero(self.mask))
 
@@ -73,6 +108,11 @@ class Circuit:
     def edges(self) -> Indices:
         """The numbers of its edges, ascending."""
         return np.flatnonzero(self.mask)
+
+    @property
+    def digest(self) -> str:
+        """A hash of its edges."""
+        return hashlib.sha256(np.packbits(self.mask).tobytes()).hexdigest()
 
     def to_frame(self) -> pd.DataFrame:
         """A row for each of its edges, with the name under `edge`."""
@@ -144,11 +184,26 @@ class Scores:
         sums = weights.astype(np.float32) @ self.sums
         return replace(self, sums=sums[None], counts=(int(weights @ self.counts),))
 
-    def top(self, share: float, *, absolute: bool = True) -> Circuit:
-        """The circuit of the highest-scoring edges, not pruned."""
-        ranked = np.abs(self.values) if absolute else self.values
-        mask = top_mask(ranked, circuit_size(self.graph, share))
+    def top(self, share: float | None = None, *, edges: int | None = None, absolute: bool = True) -> Circuit:
+        """The circuit of the highest-scoring edges, not pruned: a share of all, or a number of `edges`."""
+        if share is not None and edges is None:
+            edges = circuit_size(self.graph, share)
+        elif (
+            share is not None or not isinstance(edges, int | np.integer) or not 0 <= edges <= self.graph.edges
+        ):
+            raise messages.bad_size(share, edges, self.graph.edges)
+        mask = top_mask(np.abs(self.values) if absolute else self.values, int(edges))
         return Circuit(self.graph, mask, self.metric, self.method, self.model)
+
+    def nodes(self) -> pd.DataFrame:
+        """A row for every source: `node`, and as `score` the signed sum of the edges out of it.
+
+        For attribution, that estimates what the metric loses when the node's whole output is corrupted.
+        """
+        values, sums = self.values, np.zeros(len(self.graph.sources))
+        for place in self.graph.places[1:]:
+            sums[: place.reads] += place.into(values).sum(axis=0, dtype=np.float64)
+        return pd.DataFrame({"node": self.graph.sources, "score": sums})
 
     def to_frame(self) -> pd.DataFrame:
         """A row for every edge of the graph: `edge` and `score`."""
@@ -172,6 +227,19 @@ def require_circuit(circuit: object) -> None:
     """Refuse scores, or anything else, in a circuit's place."""
     if not isinstance(circuit, Circuit):
         raise messages.not_a_circuit(circuit)
+
+
+def require_scores(scores: object) -> None:
+    """Refuse a circuit, or anything else, in the place of scores."""
+    if not isinstance(scores, Scores):
+        raise messages.not_scores(scores)
+
+
+def require_circuit_of(model: "Model", circuit: Circuit) -> None:
+    """Refuse what is no circuit in this model's graph, and warn if it was found in other weights."""
+    require_circuit(circuit)
+    require_same_graph(model.graph, circuit.graph)
+    expect_same_model(circuit.model, circuit.model and model.identity)
 
 
 def require_same_graph(first: Graph, second: Graph) -> None:

@@ -5,15 +5,49 @@ length L. Each row continues a prefix common to all rows (P tokens) and then one
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
 
 from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.rules import Rules
 
 KeysValues = tuple[Tensor, Tensor]
 """[kv heads, rows, length, head size] each, after norm and rotation."""
+
+
+@dataclass(frozen=True)
+class Masks:
+    """What is added to the attention scores."""
+
+    row: Tensor
+    """[B, L, Q + L]"""
+    common: Tensor | None
+    """[B, L, P]; None where every token sees all of the common prefix."""
+
+
+def _masks(queries: Tensor, shared: int, cached: int, window: int | None, device: torch.device) -> Masks:
+    """For tokens at these positions [B, L], after a common prefix and own ones padded to `cached` tokens."""
+
+    def mask(keys: Tensor) -> Tensor:
+        distance = queries[:, :, None] - keys[:, None]
+        visible = (distance >= 0) if window is None else (distance >= 0) & (distance < window)
+        return torch.where(visible, 0.0, -torch.inf).to(device)
+
+    # A row's padding stands after its tokens, where none sees it. That of its prefix is moved there.
+    own = shared + torch.arange(cached)
+    own = torch.where(own < queries[:, :1], own, queries[:, -1:] + 1)
+    in_window = window is None or not shared
+    return Masks(mask(torch.cat([own, queries], 1)), None if in_window else mask(torch.arange(shared)[None]))
+
+
+def _rotation(model: Model, positions: Tensor, kind: str | None) -> tuple[Tensor, Tensor]:
+    like = model.final_norm.weight  # the module takes that dtype, float32
+    cos, sin = model.rotary(like, positions[None], *([] if kind is None else [kind]))
+    # RoPE negates one half of x before swapping the halves. Here the sines carry that sign.
+    first, second = sin[0].chunk(2, dim=-1)
+    return cos[0], torch.cat([-first, second], dim=-1)
 
 
 @dataclass(frozen=True)
@@ -26,13 +60,15 @@ class Segment:
     """[N]"""
     slots: Tensor | None
     """[N], each token's place in rows x length; None where no row is padded."""
-    mask: Tensor
-    """[B, L, Q + L], added to the attention scores."""
-    rotation: tuple[Tensor, Tensor] | None
+    masks: dict[int | None, Masks]
+    """By a layer's window."""
+    rotations: dict[str | None, tuple[Tensor, Tensor]]
+    """By a layer's kind of rotation: cosines and signed sines."""
     common: Sequence[KeysValues] | None
     own: Sequence[KeysValues] | None
     read: Tensor | None = None
     """The only tokens at which the stream after the last layer has to be right; None for all."""
+    rules: Rules = field(default_factory=Rules)
 
     @classmethod
     def of(
@@ -48,25 +84,17 @@ class Segment:
         steps = torch.arange(length)
         slots = torch.tensor([row * length + i for row, size in enumerate(lengths) for i in range(size)])
         positions = (first + steps).flatten()[slots].to(model.device)
-        # Causal within a row. Its padding comes last, so no real token sees any.
-        visible = (steps[None] <= steps[:, None]).expand(len(lengths), -1, -1)
-        if own is not None:
-            own_lengths = first - (0 if common is None else common[0][0].shape[2])
-            in_prefix = torch.arange(own[0][0].shape[2]) < own_lengths
-            visible = torch.cat([in_prefix[:, None].expand(-1, length, -1), visible], dim=-1)
-        rotation = None
-        if model.rotary is not None:
-            cos, sin = model.rotary(model.final_norm.weight, positions[None])  # takes that dtype, float32
-            half = model.head_size // 2
-            # RoPE negates one half of x before swapping the halves. Here the sines carry that sign.
-            rotation = cos[0], torch.cat([-sin[0, :, :half], sin[0, :, half:]], dim=-1)
+        shared = 0 if common is None else common[0][0].shape[2]
+        cached = 0 if own is None else own[0][0].shape[2]
+        windows = {layer.window for layer in model.layers}
+        kinds = {layer.rotary_kind for layer in model.layers if model.rotary is not None}
         return cls(
             rows=len(lengths),
             length=length,
             positions=positions,
             slots=None if min(lengths) == length else slots.to(model.device),
-            mask=torch.where(visible, 0.0, -torch.inf).to(model.device),
-            rotation=rotation,
+            masks={size: _masks(first + steps, shared, cached, size, model.device) for size in windows},
+            rotations={kind: _rotation(model, positions, kind) for kind in kinds},
             common=common,
             own=own,
         )
@@ -82,9 +110,12 @@ class Segment:
         x = x.flatten(1, 2)
         return x if self.slots is None else x.index_select(1, self.slots)
 
-    def rotate(self, x: Tensor) -> Tensor:
+    def rotate(self, x: Tensor, kind: str | None) -> Tensor:
         """Rotary position embedding of queries or keys [heads, N, size], if the model has it."""
-        if self.rotation is None:
+        if not self.rotations:
             return x
-        cos, signed_sin = self.rotation
-        return torch.addcmul(x * cos, x.roll(x.shape[-1] // 2, dims=-1), signed_sin)
+        cos, signed_sin = self.rotations[kind]
+        size = cos.shape[-1]  # in some families only the front of a head turns
+        front = x if size == x.shape[-1] else x[..., :size]
+        turned = torch.addcmul(front * cos, front.roll(size // 2, dims=-1), signed_sin)
+        return turned if front is x else torch.cat([turned, x[..., size:]], dim=-1)

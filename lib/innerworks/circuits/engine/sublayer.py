@@ -12,6 +12,7 @@ from torch import Tensor
 
 from innerworks.circuits.engine.block import Place
 from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.rules import Rules
 from innerworks.circuits.engine.segment import Segment
 
 
@@ -72,7 +73,7 @@ class Sublayer(ABC):
         """Fill `out` [nodes, tokens, d] with what a change of each node's output does to the stream."""
 
     @abstractmethod
-    def gradient_sum(self, stream: Tensor) -> GradientSum:
+    def gradient_sum(self, stream: Tensor, rules: Rules) -> GradientSum:
         """An empty sum, for runs on as many tokens as `stream` [N, d] has."""
 
     @abstractmethod
@@ -81,3 +82,7 @@ class Sublayer(ABC):
 
         `shift` [changed inputs, N, d] is added to what the base run read.
         """
+
+    @abstractmethod
+    def respond(self, segment: Segment, base: Record, shift: Tensor) -> Tensor:
+        """`rerun` with gradients, for all nodes and inputs: [destinations, N, d] -> [nodes, N, d]."""
