@@ -54,10 +54,17 @@ stages:
     params: [circuits.tasks, circuits.pairs, circuits.seed]
     outs: [data/circuits/pairs/built_in]
 
+  circuits_plan:
+    desc: Write down the settings that params.yaml may leave out
+    cmd: python -m stages.circuits_plan
+    deps: [stages/circuits_plan.py]
+    params: [circuits]
+    outs: [data/circuits/plan]
+
   attribute:
     foreach: ${circuits.tasks}
     do:
-      desc: Score every edge with EAP-IG
+      desc: Score every edge
       cmd: python -m stages.attribute ${item}
       deps:
       - stages/attribute.py
@@ -67,6 +74,7 @@ stages:
       - lib/innerworks/pipeline/kernels.py
       - models/language_model.json
       - data/circuits/pairs/built_in/${item}.json
+      - data/circuits/plan/scoring.json
       params: [circuits.steps]
       outs:
       - data/circuits/scores/${item}.safetensors
@@ -75,7 +83,7 @@ stages:
   attribute_own:
     foreach: ${circuits.own_tasks}
     do:
-      desc: Score every edge with EAP-IG
+      desc: Score every edge
       cmd: python -m stages.attribute ${key}
       deps:
       - stages/attribute.py
@@ -85,6 +93,7 @@ stages:
       - lib/innerworks/pipeline/kernels.py
       - models/language_model.json
       - data/circuits/pairs/own/${key}.json
+      - data/circuits/plan/scoring.json
       params: [circuits.steps]
       outs:
       - data/circuits/scores/${key}.safetensors
@@ -143,6 +152,38 @@ stages:
       - circuits.controls.${item}
       outs:
       - data/circuits/controls/${item}
+
+  circuits_questions:
+    desc: Answer your own questions about the circuits, if any are asked
+    cmd: python -m stages.circuits_questions
+    deps:
+    - stages/circuits_questions.py
+    - lib/innerworks/circuits/baselines.py
+    - lib/innerworks/circuits/engine
+    - lib/innerworks/circuits/exploring.py
+    - lib/innerworks/circuits/expressions.py
+    - lib/innerworks/circuits/sizes.py
+    - lib/innerworks/circuits/study/finding.py
+    - lib/innerworks/circuits/study/measurements.py
+    - lib/innerworks/circuits/study/measuring.py
+    - lib/innerworks/circuits/study/questions.py
+    - lib/innerworks/circuits/tasks/pairset.py
+    - lib/innerworks/pipeline/kernels.py
+    - models/language_model.json
+    - data/circuits/pairs
+    - data/circuits/plan/questions.json
+    - data/circuits/scores
+    params: [circuits.tasks, circuits.own_tasks, circuits.share, circuits.steps]
+    outs: [data/circuits/answers]
+
+  circuits_explorer:
+    desc: The explorer's page
+    cmd: python -m stages.circuits_explorer
+    deps:
+    - stages/circuits_explorer.py
+    - lib/innerworks/report/explorer
+    - data/circuits/answers
+    outs: [plots/explorer.html]
 
   circuits_statistics:
     desc: Tables, tests and intervals

@@ -12,6 +12,16 @@ models:              # a preset may also pin a `revision`
     id: Qwen/Qwen3-8B
   gpt2:
     id: openai-community/gpt2
+  pythia-160m:
+    id: EleutherAI/pythia-160m
+  mistral-7b:
+    id: mistralai/Mistral-7B-v0.1
+  phi-3-mini:
+    id: microsoft/Phi-3-mini-4k-instruct
+  gemma-2-2b:
+    id: google/gemma-2-2b
+  gemma-3-1b:
+    id: google/gemma-3-1b-pt
   smollm2-135m:
     id: HuggingFaceTB/SmolLM2-135M
   smollm2-360m:
@@ -42,6 +52,9 @@ circuits:
     word_problems: generated  # generated, gsm-plus (from the hub), or a local GSM-Plus file
     chat: false               # wrap the prompts in the model's chat template
     reply: ''                 # and start its reply with this
+  scorer: eap-ig   # the paper's; or eap, midpoint, or the learned match or maximise
+  metric: auto     # logit_diff, or prob_diff for sets of answers; or one of those, or kl
+  learning: {steps: null, batch_size: null, rate: null}  # for a learned scorer; null for its own
   steps: 5         # of integrated gradients
   share: 0.025     # of all edges, in a circuit
   verify_pairs: 2  # recomputed through TransformerLens hooks; 0 skips the check
@@ -57,6 +70,12 @@ circuits:
     normalise: row   # divide faithfulness by its diagonal: row (as the paper does), column or none
     bootstrap: 2000  # resamples
     shared: null     # two tasks whose common edges are drawn; null takes the first of each group
+  questions:         # answered in data/circuits/answers
+    circuits: {}     # more circuits to measure, for example: {knock_out: "~own"}
+    smallest: null   # a faithfulness, for which to find the fewest top edges
+    positions: 0     # top edges whose scores are split by token
+    attention: []    # heads whose attention is written, for example: [a9.h9]
+    explorer: false  # plots/explorer.html
 
 compgen:
   tasks: [mt, sp]  # English to Japanese, and semantic parsing

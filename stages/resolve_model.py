@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.circuits.model_checks import require_edges, require_room_for_study
+from innerworks.circuits.model_checks import check_questions, require_edges, require_room_for_study
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
 from innerworks.circuits.tasks.gsm_plus import local_file
 from innerworks.pipeline.errors import InputError
@@ -30,6 +30,7 @@ def main(run: Run) -> None:
     run.announce(model.dtype)
     require_room_for_study(model, params.circuits)
     require_edges(model.graph, params.circuits.share)
+    check_questions(params.circuits, model.graph)
     if is_leader():
         pinned.save(Study(params.circuits).model)
         watch(WEIGHTS, folder if (folder := Path(preset.id).expanduser()).is_dir() else None)

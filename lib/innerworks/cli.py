@@ -1,10 +1,12 @@
 """The `innerworks` command. Each command imports what it needs when it runs, so that --help is quick."""
 
 import io
+import runpy
 import sys
+from collections.abc import Callable
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 from typer import Argument, Option
@@ -113,6 +115,19 @@ def _assignments(values: list[str] | None, option: str, form: str) -> dict[str, 
     return found
 
 
+def _switch(text: str) -> tuple[str, object]:
+    name, _, count = text.partition("=")
+    return name.replace("-", "_"), int(count) if count.isdecimal() else count or True
+
+
+def _own_function(text: str) -> Callable[..., Any]:
+    """Run FILE.py, and take its FUNCTION."""
+    file, _, name = text.rpartition(":")
+    if not callable(function := runpy.run_path(file).get(name)):
+        raise InputError(f"{file} defines no function {name!r}.")
+    return function
+
+
 @app.command()
 def circuits(
     model: Annotated[str, Argument(help="A hub id or a folder.")],
@@ -146,8 +161,39 @@ def circuits(
     steps: Annotated[int, Option(min=1, help="Steps of integrated gradients.")] = 5,
     share: Annotated[float, Option(help="The share of all edges in a circuit: above 0, up to 1.")] = 0.025,
     device: Annotated[str, Option(help="auto, cpu, cuda or cuda:N.")] = "auto",
+    edges: Annotated[
+        int | None, Option(min=1, help="A circuit's size in edges, in place of --share.")
+    ] = None,
+    scorer: Annotated[
+        str, Option(help="eap-ig, eap, midpoint, or the learned match or maximise.")
+    ] = "eap-ig",
+    learning_steps: Annotated[int | None, Option(min=1, help="Updates of a learned scorer.")] = None,
+    metric: Annotated[str, Option(help="auto, logit_diff, prob_diff, kl, or FILE.py:FUNCTION.")] = "auto",
+    circuit: Annotated[
+        list[str] | None,
+        Option(metavar="TEXT", help="Also measure this circuit, such as 'own - a9.h9'. Repeatable."),
+    ] = None,
+    knock_out: Annotated[
+        bool, Option("--knock-out", help="Also measure all but each task's circuit.")
+    ] = False,
+    smallest: Annotated[
+        float | None, Option(metavar="FAITHFULNESS", help="Find the fewest top edges that reach it.")
+    ] = None,
+    positions: Annotated[int, Option(metavar="EDGES", help="Split so many top edges' scores by token.")] = 0,
+    attention: Annotated[
+        list[str] | None, Option(metavar="HEAD", help="Write this head's attention on a pair. Repeatable.")
+    ] = None,
+    explorer: Annotated[bool, Option("--explorer", help="Write plots/explorer.html.")] = False,
+    control: Annotated[
+        list[str] | None,
+        Option(
+            metavar="NAME[=COUNT]",
+            help="sizes (the curve over size), second_scorer, mean_ablation, exact_edges=COUNT or "
+            "random_circuits=COUNT. Repeatable.",
+        ),
+    ] = None,
 ) -> None:
-    """Find and compare the circuits of your own tasks, without DVC."""
+    """Find and compare the circuits of your own tasks, without DVC. Run it again to resume."""
     from innerworks.circuits.pairfiles import read_pairs
 
     names = [file.stem for file in files]
@@ -189,9 +235,25 @@ def circuits(
         chat=chat,
         reply=reply,
         first_token=first_token,
+        scorer=scorer,
+        metric=_own_function(metric) if ":" in metric else metric,
+        edges=edges,
+        learning={"steps": learning_steps},
+        controls=dict(map(_switch, control or ())),
+        questions={
+            "circuits": {text: text for text in circuit or ()} | ({"knock-out": "~own"} if knock_out else {}),
+            "smallest": smallest,
+            "positions": positions,
+            "attention": attention or [],
+            "explorer": explorer,
+        },
         show=lambda text: print(text, end="\n\n", flush=True),
     )
     print(f"The page is {page}, and the tables are in {out / 'metrics'}")
+    if (out / "answers").exists():
+        print(f"The answers to your questions are in {out / 'answers'}")
+    if explorer:
+        print(f"The explorer is {page.with_name('explorer.html')}")
 
 
 @app.command()

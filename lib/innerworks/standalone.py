@@ -2,46 +2,66 @@
 
 import json
 import re
+import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from innerworks.circuits.engine.metrics import choose_metric
+import pandas as pd
+from pydantic import TypeAdapter, ValidationError
+
+from innerworks.circuits.engine.metrics import OfLogits, choose_metric
+from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.engine.preview import preview
-from innerworks.circuits.model_checks import require_edges
+from innerworks.circuits.model_checks import check_questions, require_edges
 from innerworks.circuits.pairfiles.own_task import fit_to_model
+from innerworks.circuits.study.controls import CONTROLS
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measuring import Experiment, cross_task, record
+from innerworks.circuits.study.questions import answer
 from innerworks.circuits.study.summary import summarise
 from innerworks.circuits.tasks.halving import split_pairs
 from innerworks.pipeline.devices import choose_device
 from innerworks.pipeline.errors import InputError, InputWarning
-from innerworks.pipeline.files import value_hash, write_text
+from innerworks.pipeline.files import read_json, value_hash, write_json, write_text
 from innerworks.pipeline.heap import reuse_freed_memory
 from innerworks.pipeline.params.circuits import (
     UNNAMED_GROUPS,
     CircuitsParams,
     ControlParams,
+    LearningParams,
+    MetricName,
     OwnTask,
+    QuestionParams,
+    ScorerName,
     StatisticsParams,
 )
+from innerworks.pipeline.resume import Checkpoint
 from innerworks.project.redraw import redraw
 from innerworks.report.circuits import summaries
 from innerworks.report.circuits.results import Results
+from innerworks.report.explorer import write_page
 
 _PREVIEWED, _SHOWN = 32, 3  # pairs of a task that are tried before the work, and rows of them that are shown
+_UNFINISHED = "unfinished"
+_CHEAP_CONTROLS = {
+    "random_circuits": 1,
+    "core": 0.8,
+    "sizes": False,
+    "second_scorer": False,
+    "mean_ablation": False,
+    "exact_edges": 0,
+}
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f]')
 
 
-def _check(
-    tasks: Mapping[str, object], groups: Mapping[str, str], out: Path, steps: int, share: float
-) -> None:
+def _check(tasks: Mapping[str, object], groups: Mapping[str, str], steps: int, share: float) -> None:
     if not tasks:
         raise InputError("There are no tasks.")
     if bad := [name for name in tasks if not name or _NOT_IN_FILE_NAMES.search(name)]:
@@ -52,8 +72,30 @@ def _check(
         raise InputError(
             f"steps must be at least 1 and share above 0 and at most 1, not {steps} and {share}."
         )
-    if out.exists() and (not out.is_dir() or any(out.iterdir())):
+
+
+def _claim(out: Path, call: str | None = None) -> None:
+    """Refuse a folder that holds anything but an unfinished study; given `call`, also one of another call."""
+    marker = out / _UNFINISHED / "call.json"
+    if not marker.exists() and out.exists() and (not out.is_dir() or any(out.iterdir())):
         raise InputError(f"{out} is not an empty folder, and nothing is overwritten. Choose another.")
+    if call is not None and not marker.exists():
+        write_json(marker, "unfinished-study", {"call": call})
+    elif call is not None and read_json(marker, "unfinished-study")["call"] != call:
+        raise InputError(
+            f"{out} holds an unfinished study of another model, other pairs or other options. "
+            "Repeat that call to finish it, or choose another folder."
+        )
+
+
+def _valid(kind: Any, name: str, value: Any) -> Any:
+    """A value as params.yaml would take it under this name."""
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join([name, *map(str, problem["loc"])])
+        raise InputError(f"{key} cannot be {problem['input']!r}: {problem['msg']}.") from error
 
 
 def _warn_of_idle_groups(groups: Mapping[str, str]) -> None:
@@ -74,7 +116,7 @@ def _params(
     options: Mapping[str, Any],
     **settings: Any,
 ) -> CircuitsParams:
-    """The params of a study of own tasks alone, without costly controls.
+    """The params of a study of own tasks alone.
 
     They skip the validation of params.yaml, whose task names must also suit a shell command.
 
@@ -86,19 +128,19 @@ def _params(
     own = {name: {"group": groups.get(name, "ungrouped"), **options} for name in tasks}
     for name in (name for name, pairs in tasks.items() if any(pair.verbatim for pair in pairs)):
         own[name]["verbatim"] = True
-    return CircuitsParams.model_construct(
+    params = CircuitsParams.model_construct(
         tasks=[],
         own_tasks={name: OwnTask.model_construct(**keys) for name, keys in own.items()},
         seed=0,
         **settings,
         verify_pairs=0,
-        controls=ControlParams(
-            random_circuits=1, core=0.8, sizes=False, second_scorer=False, mean_ablation=False, exact_edges=0
-        ),
         statistics=StatisticsParams.model_construct(
             groups=compared, normalise="row", bootstrap=2000, shared=None
         ),
     )
+    if conflict := params.conflict():
+        raise InputError(f"{conflict[0].upper()}{conflict[1:]}.")
+    return params
 
 
 def _content(pairs: Sequence[Pair]) -> str:
@@ -115,6 +157,36 @@ def _warning_once(task: str) -> Iterator[None]:
         warnings.warn(f"{task}: {text}", category, stacklevel=4)
 
 
+def _share_of(edges: int, total: int) -> float:
+    """A share that selects exactly so many edges."""
+    if not 1 <= edges <= total:
+        raise InputError(f"A circuit of this model has 1 to {total:,} edges, not {edges:,}.")
+    return min(1.0, (edges + 0.5) / total)
+
+
+def _as_yaml_keys(params: CircuitsParams) -> dict[str, Any]:
+    """The keys that a call can set."""
+    keys = ["steps", "share", "first_token", "scorer", "metric", "learning", "controls", "questions"]
+    shown = params.model_dump(include={**dict.fromkeys(keys, True), "statistics": {"groups"}})
+    return shown | {
+        "own_tasks": {n: task.model_dump(exclude_unset=True) for n, task in params.own_tasks.items()}
+    }
+
+
+def _measure(
+    study: Study, model: Model, kept: Checkpoint, own_metric: OfLogits | None
+) -> dict[str, pd.DataFrame]:
+    """Every step that runs the model. Returns the answers to the questions."""
+    for number, task in enumerate(study.tasks):
+        find_scores(study, task, model, kept.child(f"scores-{number}"), own_metric)
+    experiment = replace(Experiment.read(study, model, kept.child("measurements")), own_metric=own_metric)
+    record(study, cross_task(experiment), model.device)
+    for name, control in CONTROLS.items():
+        if control.is_on(study.params):
+            record(study, control.measure(experiment), model.device, name)
+    return answer(experiment, study.answers)
+
+
 def run_circuits(
     model: str | Path,
     tasks: Mapping[str, Sequence[Pair]],
@@ -128,64 +200,94 @@ def run_circuits(
     chat: bool = False,
     reply: str = "",
     first_token: bool = True,
+    scorer: str = "eap-ig",
+    metric: str | OfLogits = "auto",
+    edges: int | None = None,
+    learning: Mapping[str, Any] | None = None,
+    controls: Mapping[str, Any] | None = None,
+    questions: Mapping[str, Any] | None = None,
     show: Callable[[str], object] = lambda text: None,
 ) -> Path:
     """Write `scores/`, `metrics/` and `plots/` under `out`, and return the path of the HTML page.
 
-    Half of each task's pairs find its circuit, and the other half evaluate circuits.
+    Half of each task's pairs find its circuit, and the other half evaluate circuits. If the work is
+    killed, the same call takes it up again.
 
     Args:
         groups: Each task's group. The first two groups that are named are compared.
         skip_unusable: Leave out the pairs that the model's tokenizer cannot align, and count them.
         chat: Wrap the prompts in the model's chat template, as `in_chat` does with `reply`.
         first_token: As in `load_model`.
+        scorer, metric, learning, controls, questions: As the keys of those names in params.yaml. The metric
+            may also be a function, as for `attribute`.
+        edges: A circuit's size as a number of edges, in place of `share`.
         show: Such as `print`. It gets a preview of each task before the work, and the main numbers after.
     """
     if not isinstance(model, str | Path):
         raise InputError("A study records its model's files. Call `save_pretrained`, and pass that folder.")
     model, out, groups = str(model), Path(out), groups or {}
-    _check(tasks, groups, out, steps, share)
+    _check(tasks, groups, steps, share)
+    _claim(out)
     if reply and not chat:
         raise InputError("`reply` (--reply) starts a chat model's reply, so it needs `chat` (--chat).")
     _warn_of_idle_groups(groups)
     given = {"skip_unusable": skip_unusable, "chat": chat, "reply": reply}
     options = {key: value for key, value in given.items() if value}
-    params = _params(tasks, groups, options, steps=steps, share=share, first_token=first_token)
-    study = Study.in_folder(params, out)
+    own_metric = metric if callable(metric) else None
+    params = _params(
+        tasks,
+        groups,
+        options,
+        steps=steps,
+        share=share,
+        first_token=first_token,
+        scorer=_valid(ScorerName, "scorer", scorer),
+        metric="auto" if own_metric else _valid(MetricName, "metric", metric),
+        learning=_valid(LearningParams, "learning", dict(learning or {})),
+        controls=_valid(ControlParams, "controls", _CHEAP_CONTROLS | dict(controls or {})),
+        questions=_valid(QuestionParams, "questions", dict(questions or {})),
+    )
     for name, rows in tasks.items():
         split_pairs(name, rows, params.seed)  # too few pairs are refused before the model loads
     reuse_freed_memory()
     where = choose_device(device)
     pinned, loaded = PinnedModel.resolve_and_load(model, None, "auto", where, first_token=first_token)
-    require_edges(loaded.graph, share)
-    halves = {}
+    if edges is not None:
+        params = params.model_copy(update={"share": _share_of(edges, loaded.graph.edges)})
+    require_edges(loaded.graph, params.share)
+    check_questions(params, loaded.graph)
+    halves, metrics = {}, []
     for name, rows in tasks.items():  # a bad pair is named before anything is written
         with _warning_once(name):
             fitted = fit_to_model(rows, params.own_tasks[name], loaded.tokenizer, loaded.max_tokens)
-            metric = choose_metric(loaded.align(fitted)).name
+            aligned = loaded.align(fitted)
+            chosen = choose_metric(aligned, None if metric == "auto" else metric)
+            metrics.append(chosen.fingerprint(loaded, aligned) if chosen.fingerprint else chosen.name)
             examples = summaries.legible(
                 preview(loaded, fitted[:_PREVIEWED]).head(_SHOWN), prompt_length=90 if chat else 40
             )
-            show(f"{name}: {len(fitted)} pairs, scored by {metric}\n{examples.to_string(index=False)}")
+            show(f"{name}: {len(fitted)} pairs, scored by {chosen.name}\n{examples.to_string(index=False)}")
         halves[name] = split_pairs(name, fitted, params.seed, {"name": name, "sha256": _content(rows)})
 
+    shown = _as_yaml_keys(params) | ({"metric": chosen.name} if own_metric else {})
+    _claim(out, value_hash([asdict(loaded.identity), shown, metrics, list(map(_content, tasks.values()))]))
+    study = Study.in_folder(params, out)
     pinned.save(study.model)
+    for name, pairs in halves.items():
+        pairs.save(study.pairs(name))
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # the previews have given them
-        for name, pairs in halves.items():
-            pairs.save(study.pairs(name))
-            find_scores(study, name, loaded)
-        record(study, cross_task(Experiment.read(study, loaded)), where)
+        answers = _measure(study, loaded, Checkpoint(out / _UNFINISHED), own_metric)
     summarise(study)
-    shown = params.model_dump(
-        include={"steps": True, "share": True, "first_token": True, "statistics": {"groups"}}
-    )
-    shown["own_tasks"] = {
-        name: task.model_dump(exclude_unset=True) for name, task in params.own_tasks.items()
-    }
     write_text(
         out / "params.yaml",
         json.dumps({"model": model, "circuits": shown}, indent=2, ensure_ascii=False) + "\n",
     )
     page = redraw(out)
+    if params.questions.explorer:
+        write_page(page.with_name("explorer.html"), read_json(study.answers / "explorer.json", "explorer"))
+    shutil.rmtree(out / _UNFINISHED)
     show(summaries.as_text(Results(study.metrics)))
+    for name in ("circuits", "smallest"):  # the other answers are long
+        if name in answers:
+            show(answers[name].to_string(index=False, float_format="{:.3g}".format))
     return page

@@ -1,7 +1,7 @@
 """A reference for every family: Hugging Face's own forward pass, with a weight on each edge.
 
 Hooks on the projections give each head its own q, k and v inputs. Windows, rotations, caps and the order of
-the sublayers stay Hugging Face's. It shares no arithmetic with the engine, and takes only edges' names from it.
+the sublayers stay Hugging Face's. It takes nothing from the engine but the edges' names.
 """
 
 import copy
@@ -50,7 +50,9 @@ class ByEdges:
     def shift(self, destination):
         if self.ablated is None:
             return 0
-        return sum(self.ablated[edge][..., None] * self.change(source) for source, edge in self.into[destination])
+        return sum(
+            self.ablated[edge][..., None] * self.change(source) for source, edge in self.into[destination]
+        )
 
     def change(self, source):
         return self.changes[source] if self.base is None else self.base[source] - self.outputs[source]

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 import torch
-from tests.circuits.by_edges import ByEdges
 
 from innerworks import circuits
 from innerworks.circuits.engine.batch import Batcher
@@ -14,6 +13,7 @@ from innerworks.circuits.engine.patching import patch
 from innerworks.circuits.engine.soft_patching import loss_and_gradient
 from innerworks.circuits.model_checks import logit_deviation
 from innerworks.pipeline.errors import InputError
+from tests.circuits.by_edges import ByEdges
 
 # Windows end within the prefix common to both, within a pair's own prefix, and within what differs.
 PAIRS = [
@@ -92,7 +92,10 @@ def test_scores_and_circuits_keep_their_wiring_in_files(any_model, tmp_path):
     circuit = scores.top(0.1)
     circuit.save(tmp_path / "circuit")
     circuits.write_eap_graph(tmp_path / "graph.json", scores, circuit)
-    for read in (circuits.Circuit.load(tmp_path / "circuit"), circuits.read_eap_graph(tmp_path / "graph.json")[1]):
+    for read in (
+        circuits.Circuit.load(tmp_path / "circuit"),
+        circuits.read_eap_graph(tmp_path / "graph.json")[1],
+    ):
         assert read == circuit and read.prune() == circuit.prune()
 
 

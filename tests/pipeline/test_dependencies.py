@@ -22,6 +22,7 @@ PLUMBING = {
     *PACKAGE.glob("*/study/layout.py"),
     *PACKAGE.glob("**/__init__.py"),
     *PACKAGE.glob("circuits/*_checks.py"),
+    PACKAGE / "circuits/expressions.py",  # the checks read it too; its own stage lists it
     PACKAGE / "circuits/load_errors.py",
     PACKAGE / "circuits/study/controls.py",
     PACKAGE / "moved.py",
@@ -29,7 +30,14 @@ PLUMBING = {
 }
 TRAINING = {"compgen_train", "compgen_mask"}
 COSTLY = {
-    "circuits": {"attribute", "attribute_own", "verify_scores", "evaluate_circuits", "circuits_control"},
+    "circuits": {
+        "attribute",
+        "attribute_own",
+        "verify_scores",
+        "evaluate_circuits",
+        "circuits_control",
+        "circuits_questions",
+    },
     "compgen": {*TRAINING, "compgen_evaluate", "compgen_sweep"},
 }
 

@@ -7,6 +7,7 @@ from .engine.patching import Faithfulness, cross_faithfulness, faithfulness
 from .engine.positions import attention, by_position
 from .engine.preview import preview
 from .engine.scores import Circuit, Scores, iou
+from .exploring import Exploration, explore
 from .interchange import read_eap_graph, write_eap_graph
 from .pairfiles import read_pairs, usable_pairs
 from .sizes import size_curve, smallest
@@ -14,6 +15,7 @@ from .tasks.chat import in_chat
 
 __all__ = [
     "Circuit",
+    "Exploration",
     "Faithfulness",
     "Model",
     "Pair",
@@ -22,6 +24,7 @@ __all__ = [
     "attribute",
     "by_position",
     "cross_faithfulness",
+    "explore",
     "faithfulness",
     "in_chat",
     "iou",

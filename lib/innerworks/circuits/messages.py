@@ -36,6 +36,11 @@ def patching(pairs: int) -> str:
     return f"patching {pairs} pairs"
 
 
+def question(name: str) -> str:
+    """The label of a question's progress bar."""
+    return f"Questions: {name}"
+
+
 def log_disagreement(record: Mapping[str, Any]) -> None:
     """Warn that the check of the engine failed."""
     logger.warning("The engine and TransformerLens DISAGREE on this model: %s", record)
@@ -110,6 +115,27 @@ def no_such_destination(name: str, destinations: Sequence[str]) -> InputError:
 def edge_runs_backwards(source: str, destination: str) -> InputError:
     """For two nodes that no edge joins."""
     return InputError(f"There is no edge {source}->{destination}: {source} does not come before it.")
+
+
+def unknown_in_circuit(name: str, text: str, known: Iterable[str], sources: Sequence[str]) -> InputError:
+    """For a word in a circuit's text."""
+    return InputError(
+        f"In the circuit {text!r}, {name!r} is none of {', '.join(known)}, and no node from {sources[1]} to "
+        f"{sources[-1]}. To subtract, put spaces around the minus sign."
+    )
+
+
+def unreadable_circuit(text: str) -> InputError:
+    """For a circuit's text."""
+    return InputError(
+        f"The circuit {text!r:.200} cannot be read. Join names with ~, -, & and |, as in "
+        "`own - (a1.h0 | m0->logits)`."
+    )
+
+
+def nothing_to_explore() -> InputError:
+    """For an empty mapping."""
+    return InputError("The explorer needs at least one task.")
 
 
 def no_such_head(name: str, last: str) -> InputError:

@@ -12,6 +12,7 @@ from typing import Any
 
 import torch
 
+from innerworks.circuits import messages
 from innerworks.circuits.engine.batch import Batcher
 from innerworks.circuits.engine.families import FAMILIES, rope_settings
 from innerworks.circuits.engine.forward import final_residual
@@ -19,7 +20,8 @@ from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.memory import Work, batch_bytes, plan_batches, require_room, weight_bytes
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
-from innerworks.circuits.engine.scores import circuit_size
+from innerworks.circuits.engine.scores import Circuit, circuit_size
+from innerworks.circuits.expressions import OWN, circuit_of
 from innerworks.circuits.layer_checks import require_stock_layers
 from innerworks.circuits.load_errors import MERGE
 from innerworks.pipeline.errors import InputError, InputWarning
@@ -100,6 +102,8 @@ def require_room_for_study(model: Model, params: CircuitsParams, pairs: Sequence
     """Refuse at once if any step that is switched on lacks room for a pair: of these, or of 100 tokens."""
     batcher = Batcher(model, pairs or [_LONG_PAIR])
     steps: list[tuple[Model, Work]] = [(model, params.steps), (model, None)]
+    if params.learns or params.scorer == "midpoint":
+        steps.append((model, "learn" if params.learns else "midpoint"))
     if params.controls.exact_edges:
         steps.append((replace(model, dtype=torch.float32), "exact"))
     for runner, work in steps:
@@ -113,6 +117,15 @@ def require_edges(graph: Graph, share: float) -> None:
             f"A share of {share:g} of this model's {graph.edges:,} edges is a circuit of no edges. "
             f"Choose a share above 1/{graph.edges}."
         )
+
+
+def check_questions(params: CircuitsParams, graph: Graph) -> None:
+    """Refuse names that this model lacks, before any work."""
+    known = dict.fromkeys([*params.all_tasks, OWN], Circuit.named(graph, []))
+    for text in params.questions.circuits.values():
+        circuit_of(text, graph, known)
+    if strangers := [head for head in params.questions.attention if head not in graph.head_names]:
+        raise messages.no_such_head(strangers[0], graph.head_names[-1])
 
 
 def require_all_weights(name: str, missing: Collection[str]) -> None:

@@ -99,12 +99,14 @@ def iou_matrix(scores: Sequence[Scores], share: float) -> NDArray:
 def split_half_iou(scores: Scores, share: float) -> float:
     """A task's IoU with itself, from the even and the odd folds of its pairs."""
     folds = np.arange(len(scores.counts))
+    if len(folds) < 2:  # learned scores are no sum over pairs
+        return np.nan
     return _overlap(scores.of_folds(folds[::2]).top(share), scores.of_folds(folds[1::2]).top(share))
 
 
 def competence(task: str, arrays: Mapping[str, NDArray], bootstrap: Bootstrap) -> dict[str, float | bool]:
     """A task is solved if the intervals put accuracy above one half and the clean-corrupted gap above 0."""
-    clean, corrupted = arrays["clean"], arrays["corrupted"]
+    clean, corrupted = arrays["answers"] if "answers" in arrays else (arrays["clean"], arrays["corrupted"])
     accuracy = stats.binomtest(int((clean > 0).sum()), len(clean))
     accuracy_low, accuracy_high = accuracy.proportion_ci(method="wilson")
     gap = {

@@ -64,6 +64,11 @@ class Graph:
         return self.nodes[:-1]
 
     @cached_property
+    def head_names(self) -> list[str]:
+        """Those of the nodes that are heads."""
+        return [name for place in self.places if place.role.per_head for name in self.nodes[place.nodes]]
+
+    @cached_property
     def destinations(self) -> list[str]:
         """Names such as `a0.h1<q>`, `m0` and `logits`."""
         return [

@@ -11,7 +11,6 @@ from innerworks.circuits import messages
 from innerworks.circuits.engine.attention import Attention
 from innerworks.circuits.engine.attribution import factors
 from innerworks.circuits.engine.batch import Batcher
-from innerworks.circuits.engine.block import ATTENTION
 from innerworks.circuits.engine.edge_products import products_by_token
 from innerworks.circuits.engine.forward import embed, run_sublayers
 from innerworks.circuits.engine.loading import as_it_is
@@ -73,11 +72,8 @@ def by_position(
 def patterns(model: Model, tokens: Sequence[int], heads: Sequence[str]) -> dict[str, Tensor]:
     """Each of these heads' attention [queries, keys] on one prompt."""
     graph = model.graph
-    names = [
-        name for place in graph.sublayers if place.role is ATTENTION for name in graph.nodes[place.nodes]
-    ]
-    if strangers := [head for head in heads if head not in names]:
-        raise messages.no_such_head(strangers[0], names[-1])
+    if strangers := [head for head in heads if head not in graph.head_names]:
+        raise messages.no_such_head(strangers[0], graph.head_names[-1])
     segment, found = Segment.of(model, [0], [len(tokens)]), {}
     stream = embed(model, segment, torch.tensor(tokens, device=model.device))
     for sublayer, record, _ in run_sublayers(model, segment, stream):

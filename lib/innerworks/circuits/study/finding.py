@@ -1,7 +1,10 @@
 """Step 1: score a task's edges, on the pairs that find its circuit."""
 
+from typing import Any
+
 from innerworks.circuits.engine.attribution import attribute
-from innerworks.circuits.engine.metrics import Metric, choose_metric
+from innerworks.circuits.engine.learning import learn
+from innerworks.circuits.engine.metrics import Metric, OfLogits, WantedMetric, choose_metric
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.model_checks import require_room_for_study
 from innerworks.circuits.study.layout import Study
@@ -13,18 +16,30 @@ FOLDS = 8
 """Partial sums kept of each task's scores: the units of the IoU's bootstrap and of split halves."""
 
 
-def task_metric(model: Model, pairs: PairSet) -> Metric:
+def task_metric(model: Model, pairs: PairSet, wanted: WantedMetric = None) -> Metric:
     """One metric for all of a task's pairs, so that its circuit is judged by what it was found by."""
-    return choose_metric(model.align(pairs.find + pairs.evaluate))
+    return choose_metric(model.align(pairs.find + pairs.evaluate), None if wanted == "auto" else wanted)
 
 
-def find_scores(study: Study, task: str, model: Model, checkpoint: Checkpoint | None = None) -> None:
-    """Score every edge with EAP-IG, and save the scores with the metric that later steps use."""
-    pairs = PairSet.load(study.pairs(task))
-    require_room_for_study(model, study.params, pairs.find + pairs.evaluate)
-    metric = task_metric(model, pairs)
-    scores = attribute(
-        model, pairs.find, study.params.steps, metric=metric, folds=FOLDS, checkpoint=checkpoint
-    )
+def find_scores(
+    study: Study,
+    task: str,
+    model: Model,
+    checkpoint: Checkpoint | None = None,
+    own_metric: OfLogits | None = None,
+) -> None:
+    """Score every edge, and save the scores with the name of the metric that later steps use."""
+    params, pairs = study.params, PairSet.load(study.pairs(task))
+    require_room_for_study(model, params, pairs.find + pairs.evaluate)
+    given: dict[str, Any] = {
+        "metric": task_metric(model, pairs, own_metric or params.metric),
+        "checkpoint": checkpoint,
+    }
+    if params.learns:
+        scores = learn(
+            model, pairs.find, params.scorer, seed=params.seed, **params.learning.model_dump(), **given
+        )
+    else:
+        scores = attribute(model, pairs.find, params.steps, method=params.scorer, folds=FOLDS, **given)
     if is_leader():
         scores.save(study.scores(task))

@@ -52,6 +52,11 @@ class Study:
         return self.measurements(control).with_name("environment.json")
 
     @property
+    def answers(self) -> Path:
+        """The folder of the answers to `circuits.questions`."""
+        return self.data / "answers"
+
+    @property
     def verification(self) -> Path:
         """The file of the engine's deviation from TransformerLens."""
         return self.data / "verification.json"

@@ -6,7 +6,7 @@ A control's function has the name of its switch in params.yaml, and an entry in 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TypeVar
+from typing import Any, TypeVar
 
 import numpy as np
 import torch
@@ -16,14 +16,15 @@ from innerworks.circuits import baselines, messages
 from innerworks.circuits.engine.attribution import attribute
 from innerworks.circuits.engine.exact import edge_effects
 from innerworks.circuits.engine.loading import DTYPES
+from innerworks.circuits.engine.metrics import LOGIT_DIFF, PROB_DIFF, OfLogits
 from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.patching import Ablation, patch_and_predict
+from innerworks.circuits.engine.patching import Ablation, patch, patch_and_predict
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.engine.preview import tabulate
 from innerworks.circuits.engine.scorers import EAP
 from innerworks.circuits.engine.scores import Circuit, Scores
 from innerworks.circuits.model_checks import require_room_for_study
-from innerworks.circuits.study.finding import FOLDS
+from innerworks.circuits.study.finding import FOLDS, task_metric
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measurements import Measurements
 from innerworks.circuits.tasks.pairset import PairSet
@@ -48,6 +49,8 @@ class Experiment:
     pairs: Mapping[str, PairSet]
     scores: Mapping[str, Scores]
     checkpoint: Checkpoint
+    own_metric: OfLogits | None = None
+    """A user's function, of which the scores keep only the name."""
 
     @classmethod
     def read(cls, study: Study, model: Model, checkpoint: Checkpoint | None = None) -> "Experiment":
@@ -62,6 +65,11 @@ class Experiment:
         """Each task's own."""
         return {task: scores.top(self.params.share) for task, scores in self.scores.items()}
 
+    def options(self, task: str, part: str = "patch") -> dict[str, Any]:
+        """The `metric` that found a task's scores, and a `checkpoint`, for the engine's functions."""
+        metric = self.own_metric or self.scores[task].metric
+        return {"metric": metric, "checkpoint": self.checkpoint.child(f"{part}-{task}")}
+
     def rng(self, task: str) -> np.random.Generator:
         """A task's own random numbers, which other tasks' coming and going do not change."""
         return np.random.default_rng([self.params.seed, *task.encode()])
@@ -75,8 +83,7 @@ class Experiment:
             self.pairs[task].evaluate,
             [circuit for members in sets.values() for circuit in members],
             ablation=ablation,
-            metric=self.scores[task].metric,
-            checkpoint=self.checkpoint.child(f"patch-{task}"),
+            **self.options(task),
         )
         parts = np.split(values[2:], np.cumsum([len(members) for members in sets.values()])[:-1])
         runs = {"clean": values[0], "corrupted": values[1], "predictions": predictions}
@@ -126,7 +133,12 @@ def cross_task(experiment: Experiment) -> Measurements:
     def measure(task: str) -> Arrays:
         rng = experiment.rng(task)
         randoms = [baselines.matched_random(circuits[task], rng) for _ in range(wanted.random_circuits)]
-        return experiment.patch(task, {**common, "random": randoms})
+        arrays, pairs = experiment.patch(task, {**common, "random": randoms}), experiment.pairs[task]
+        if experiment.scores[task].metric not in (None, LOGIT_DIFF.name, PROB_DIFF.name):
+            # Other metrics do not say which answer is ahead, and competence needs that.
+            options = experiment.options(task) | {"metric": task_metric(experiment.model, pairs)}
+            arrays["answers"] = patch(experiment.model, pairs.evaluate, [], **options)
+        return arrays
 
     model, tasks = experiment.model, experiment.each_task(messages.MATRIX, measure)
     previews = {
@@ -156,14 +168,8 @@ def second_scorer(experiment: Experiment) -> Measurements:
     """The matrix of the circuits that plain EAP finds, with their scores."""
 
     def find(task: str) -> Scores:
-        return attribute(
-            experiment.model,
-            experiment.pairs[task].find,
-            method=EAP,
-            metric=experiment.scores[task].metric,
-            folds=FOLDS,
-            checkpoint=experiment.checkpoint.child(f"eap-{task}"),
-        )
+        pairs = experiment.pairs[task].find
+        return attribute(experiment.model, pairs, method=EAP, folds=FOLDS, **experiment.options(task, "eap"))
 
     scores = experiment.each_task(messages.ATTRIBUTION, find)
     return replace(replace(experiment, scores=scores).matrix(messages.EAP_MATRIX), scores=scores)
@@ -179,17 +185,19 @@ def exact_edges(experiment: Experiment) -> Measurements:
     model, params = experiment.model, experiment.params
 
     def measure(task: str) -> Arrays:
-        scores, checkpoint = experiment.scores[task], experiment.checkpoint.child(f"exact-{task}")
-        # The pairs of whole folds, whose EAP-IG scores are stored already.
-        folds = np.arange(max(1, len(scores.counts) // 4))
-        pairs = [
-            pair for i, pair in enumerate(experiment.pairs[task].find) if i % len(scores.counts) in folds
-        ]
-        eap = attribute(model, pairs, method=EAP, metric=scores.metric, checkpoint=checkpoint.child("eap"))
-        estimates = {"eap-ig": scores.of_folds(folds), "eap": eap}
+        scores, options = experiment.scores[task], experiment.options(task, "exact")
+        # The pairs of whole folds, whose scores are stored already if the study's scorer is EAP-IG.
+        count = min(FOLDS, len(experiment.pairs[task].find))
+        folds = np.arange(max(1, count // 4))
+        pairs = [pair for i, pair in enumerate(experiment.pairs[task].find) if i % count in folds]
+        stored = scores.method in (None, "eap-ig")
+        estimates = {
+            "eap-ig": scores.of_folds(folds) if stored else attribute(model, pairs, params.steps, **options),
+            "eap": attribute(model, pairs, method=EAP, **options),
+        }
         circuits = [estimate.top(params.share) for estimate in estimates.values()]
         edges = baselines.sample_edges(circuits, params.controls.exact_edges, experiment.rng(task))
-        exact = edge_effects(model, pairs, edges, metric=scores.metric, checkpoint=checkpoint)
+        exact = edge_effects(model, pairs, edges, **options)
         return {"edges": edges, "exact": exact, **{name: s.values[edges] for name, s in estimates.items()}}
 
     return experiment.per_task(messages.EXACT, measure)

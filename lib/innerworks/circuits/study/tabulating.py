@@ -28,7 +28,6 @@ from innerworks.circuits.study.measurements import Measurements
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.params.circuits import CircuitsParams
 
-MAIN = "eap-ig"
 _EXAMPLES = 3
 
 
@@ -55,7 +54,7 @@ class Findings:
         repeats = {
             control.variant: measured for control, measured in self.controls.items() if control.variant
         }
-        return {MAIN: Measurements(self.measured.tasks, dict(self.scores)), **repeats}
+        return {self.params.scorer: Measurements(self.measured.tasks, dict(self.scores)), **repeats}
 
     @cached_property
     def tasks(self) -> list[str]:
@@ -127,12 +126,12 @@ class Findings:
             table = cells.assign(
                 **matrix.columns("faithfulness"), **normalised, normalised_by=self._normalisation
             )
-            yield "faithfulness" if variant == MAIN else f"faithfulness_{variant}", table
+            yield "faithfulness" if variant == self.params.scorer else f"faithfulness_{variant}", table
         for variant, matrix in self.iou.items():
             table = cells.assign(**{key: x.clip(0, 1) for key, x in matrix.columns("iou").items()})
-            if variant == MAIN:
+            if variant == self.params.scorer:
                 table["chance"] = self._chance(list(self.circuits.values())).ravel()
-            yield "iou" if variant == MAIN else f"iou_{variant}", table
+            yield "iou" if variant == self.params.scorer else f"iou_{variant}", table
 
     @cached_property
     def tests(self) -> pd.DataFrame:
@@ -166,7 +165,7 @@ class Findings:
         table = pd.DataFrame(
             {
                 "task": self.tasks,
-                **self.faithfulness[MAIN].map(diagonal).columns("own", "own_"),
+                **self.faithfulness[self.params.scorer].map(diagonal).columns("own", "own_"),
                 **mean_of("core"),
                 **mean_of("random"),
                 "split_half_iou": [
@@ -199,7 +198,7 @@ class Findings:
 
     def _clusters(self) -> pd.DataFrame:
         """Ward's linkage of the faithfulness rows, in scipy's form; empty if a cell is undefined."""
-        rows = self._normalised(self.faithfulness[MAIN]).value
+        rows = self._normalised(self.faithfulness[self.params.scorer]).value
         merges = linkage(rows, "ward") if len(rows) > 1 and np.isfinite(rows).all() else np.zeros((0, 4))
         return pd.DataFrame(merges, columns=["left", "right", "distance", "size"])
 
@@ -241,7 +240,12 @@ class Findings:
             **dict(self._matrices()),
             "baselines": self.baselines,
             "iou_by_size": self._iou_by_size(),
-            "edges_by_node": self._per_task(lambda task: anatomy.edges_by_node(self.circuits[task])),
+            "edges_by_node": self._per_task(
+                lambda task: anatomy.nodes(self.scores[task], self.circuits[task])
+            ),
+            "connected_edges": self._per_task(
+                lambda task: anatomy.connected_edges(self.scores[task], self.circuits[task])
+            ),
             "strongest_edges": self._per_task(lambda task: anatomy.strongest_edges(self.scores[task])),
             "sources": self._per_task(self._sources),
         }
@@ -266,7 +270,8 @@ class Findings:
 
         def measures(tasks: str) -> dict[str, dict[str, float]]:
             rows = {
-                measure: tests.loc[(MAIN, "group", measure, tasks)] for measure in ("faithfulness", "iou")
+                measure: tests.loc[(self.params.scorer, "group", measure, tasks)]
+                for measure in ("faithfulness", "iou")
             }
             return {m: {new: rounded(row[old]) for old, new in names.items()} for m, row in rows.items()}
 

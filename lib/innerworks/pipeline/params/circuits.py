@@ -18,6 +18,8 @@ TaskName = Literal[
     "pronoun",
     "hypernym",
 ]
+ScorerName = Literal["eap-ig", "eap", "midpoint", "match", "maximise"]
+MetricName = Literal["auto", "logit_diff", "prob_diff", "kl"]
 UNNAMED_GROUPS = ("first group", "second group")
 """They stand in for the compared groups where a study outside DVC has fewer than two."""
 
@@ -80,6 +82,29 @@ class ControlParams(Section):
     exact_edges: Count
 
 
+class LearningParams(Section):
+    """For the scorers that learn. None leaves a setting to the scorer."""
+
+    steps: Positive | None = None
+    batch_size: Positive | None = None
+    rate: Annotated[float, Field(gt=0, allow_inf_nan=False)] | None = None
+
+
+class QuestionParams(Section):
+    """What else to ask about each task's circuit."""
+
+    circuits: dict[Text, Text] = {}
+    smallest: Annotated[float, Field(gt=0, le=1)] | None = None
+    positions: Count = 0
+    attention: list[Text] = []
+    explorer: bool = False
+
+    @property
+    def asked(self) -> bool:
+        """Whether any is."""
+        return any(self.model_dump().values())
+
+
 class StatisticsParams(Section):
     """How the measurements are compared. Changing these runs no model."""
 
@@ -104,11 +129,34 @@ class CircuitsParams(Section):
     dtype: Literal["auto", "float32", "bfloat16"]
     first_token: bool = True
     pairs: PairParams
+    scorer: ScorerName = "eap-ig"
+    metric: MetricName = "auto"
+    learning: LearningParams = LearningParams()
     steps: Positive
     share: Annotated[float, Field(gt=0, le=1)]
     verify_pairs: Count
     controls: ControlParams
     statistics: StatisticsParams
+    questions: QuestionParams = QuestionParams()
+
+    @property
+    def learns(self) -> bool:
+        """Whether the scores are learned, and not attributed."""
+        return self.scorer in ("match", "maximise")
+
+    def conflict(self) -> str | None:
+        """Why the scorer, the metric and the controls do not go together, if they do not."""
+        if self.controls.second_scorer and self.scorer == "eap":
+            return "the control second_scorer is plain EAP, which is the scorer already"
+        at_clean = (
+            self.scorer in ("eap", "midpoint") or self.controls.second_scorer or self.controls.exact_edges
+        )
+        if self.metric == "kl" and at_clean:
+            return (
+                "the metric kl has no gradient on the clean run, which the scorers eap and midpoint and "
+                "the controls second_scorer and exact_edges need"
+            )
+        return None
 
     @property
     def all_tasks(self) -> list[str]:
@@ -127,4 +175,6 @@ class CircuitsParams(Section):
             raise ValueError(f"statistics.groups names {unknown[0]!r}; the groups are {sorted(known)}")
         if unknown := [task for task in self.statistics.shared or () if task not in self.all_tasks]:
             raise ValueError(f"statistics.shared names {unknown[0]!r}, which is not among the tasks")
+        if conflict := self.conflict():
+            raise ValueError(conflict)
         return self

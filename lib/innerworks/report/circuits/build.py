@@ -168,7 +168,7 @@ def _circuits(report: _Report) -> None:
         report.figure(
             f"circuit_{task}",
             f"The circuit of {report.results.label(task)}",
-            "Left: all its edges. Right: the strongest, running upwards; q, k and v name a head's input.",
+            "Left: every head and MLP. Right: the circuit's strongest edges, running upwards.",
             partial(anatomy.circuit, task=task),
         )
 

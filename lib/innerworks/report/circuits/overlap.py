@@ -38,12 +38,22 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
     by = table.normalised_by.iloc[0] if results.has_test and not is_iou else "none"
     shown = "iou" if is_iou else "faithfulness" if by == "none" else "normalised"
     values = table[shown].to_numpy(float).reshape(len(tasks), -1)
-    top = max(0.01, values[~np.eye(len(tasks), dtype=bool)].max(initial=0)) if is_iou else 1
+    # A circuit's IoU with itself is 1 by definition, so it is left grey and takes none of the scale.
+    coloured = np.ma.masked_where(~np.isfinite(values) | (is_iou & np.eye(len(tasks), dtype=bool)), values)
+    bottom, top = (
+        coloured.compressed().min(initial=0),
+        coloured.compressed().max(initial=0.01 if is_iou else 1),
+    )
     side = max(4.0, 0.42 * len(tasks))
     fig, ax = figure(side + 2.8, side + 2)
-    image = ax.imshow(values, vmin=0, vmax=top)
+    image = ax.imshow(coloured, vmin=bottom, vmax=top)
+    ax.set_facecolor("0.9")
     for (row, column), value in np.ndenumerate(values):
-        colour = "white" if value < 0.55 * top else "black"
+        colour = (
+            "white"
+            if value < bottom + 0.55 * (top - bottom) and not np.ma.is_masked(coloured[row, column])
+            else "black"
+        )
         ax.text(
             column,
             row,
@@ -59,7 +69,7 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
     if not is_iou:
         scale = "Faithfulness" + ("" if by == "none" else f", each {by} over its diagonal")
         ax.set(xlabel="Evaluated on", ylabel="Circuit of")
-    fig.colorbar(image, label=scale, shrink=0.8, extend="max" if is_iou else "both")
+    fig.colorbar(image, label=scale, shrink=0.8)
     results.sign(fig, title)
     return fig
 
@@ -99,7 +109,8 @@ def tests(results: Results) -> Figure:
             )
         rows = list(part.itertuples())
         ax.set_yticks(
-            range(len(part)), [f"{_VARIANTS[r.variant]}: {r.first} v. {r.second}, {r.tasks}" for r in rows]
+            range(len(part)),
+            [f"{_VARIANTS.get(r.variant, r.variant)}: {r.first} v. {r.second}, {r.tasks}" for r in rows],
         )
         notes = ax.secondary_yaxis("right")
         notes.set_yticks(range(len(part)), [f"U test p = {_p(r.p)}, exact p = {_p(r.p_exact)}" for r in rows])

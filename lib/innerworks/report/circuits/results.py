@@ -60,6 +60,11 @@ class Results:
         return (first, second) if {first, second} <= set(self.competence.group) else None
 
     @cached_property
+    def scorer(self) -> str:
+        """That of the main matrix, which is the first variant of the tests."""
+        return read_table(self.path("tests")).variant.iloc[0] if "tests" in self else "eap-ig"
+
+    @cached_property
     def has_edges(self) -> bool:
         """False if the share was so small that the circuits are empty."""
         return bool(read_table(self.path("baselines")).circuit_edges.any())

@@ -80,7 +80,7 @@ def published_applies(results: Results) -> bool:
 def group_test(results: Results, *, published: bool = False) -> pd.DataFrame:
     """This run's Table 2: over all tasks, and over the solved ones where those give a test too."""
     tests = results["tests"].query(
-        "variant == 'eap-ig' and grouping == 'group' and measure != 'raw_faithfulness' "
+        f"variant == {results.scorer!r} and grouping == 'group' and measure != 'raw_faithfulness' "
         "and n_within > 0 and n_between > 0"
     )
     between, within = ("calc_lang", "calc_calc") if published else ("between", "within")
@@ -115,7 +115,9 @@ def as_text(results: Results) -> str:
             matrix = pd.DataFrame(values, results.tasks, results.tasks).map(_number)
             parts.append(f"{title}\n{matrix.to_string()}")
     if results.has_test and results.groups:
-        tests = results["tests"].query("variant == 'eap-ig' and grouping == 'group' and tasks == 'all'")
+        tests = results["tests"].query(
+            f"variant == {results.scorer!r} and grouping == 'group' and tasks == 'all'"
+        )
         tests = tests.set_index("measure").loc[["faithfulness", "iou"], ["within", "between", "p", "p_exact"]]
         text = tests.rename_axis(None).to_string(na_rep="n/a", float_format="{:.3g}".format)
         title = "Overlap within {}, and between it and {} (faithfulness over its diagonal)"

@@ -1,0 +1,47 @@
+"""Circuits written as text, for params.yaml and the command line: `own - (a9.h9 | a9.h6->logits)`."""
+
+import ast
+import operator
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from innerworks.circuits import messages
+from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.engine.scores import Circuit
+
+OWN = "own"
+"""In a study: the circuit of the task on which the whole is measured."""
+
+# An edge, a quoted task, or a node or task. A name may hold hyphens, so a difference needs spaces around it.
+_NAME = re.compile(r"""[\w.]+\s*->\s*[\w.]+(?:<\w>)?|"[^"]*"|'[^']*'|\w[\w.]*(?:-\w[\w.]*)*""")
+_OPERATORS: dict[type, Any] = {ast.BitOr: operator.or_, ast.BitAnd: operator.and_, ast.Sub: operator.sub}
+
+
+def circuit_of(text: str, graph: Graph, known: Mapping[str, Circuit]) -> Circuit:
+    """Names of `known` circuits, of edges and of nodes, joined by `~`, `-`, `&`, `|` and brackets."""
+    names: list[str] = []
+
+    def placeholder(found: re.Match[str]) -> str:
+        names.append(found[0].strip("\"'"))
+        return f"_{len(names) - 1}"
+
+    def value(node: ast.expr) -> Circuit:
+        match node:
+            case ast.Name(id=number):
+                name = names[int(number[1:])]
+                if name in known:
+                    return known[name]
+                if "->" not in name and name not in graph.sources:
+                    raise messages.unknown_in_circuit(name, text, known, graph.sources)
+                return Circuit.named(graph, name)
+            case ast.UnaryOp(op=ast.Invert(), operand=operand):
+                return ~value(operand)
+            case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
+                return _OPERATORS[type(op)](value(left), value(right))
+        raise messages.unreadable_circuit(text)
+
+    try:
+        return value(ast.parse(_NAME.sub(placeholder, text).strip(), mode="eval").body)
+    except (SyntaxError, RecursionError) as error:
+        raise messages.unreadable_circuit(text) from error

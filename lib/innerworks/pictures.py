@@ -1,0 +1,48 @@
+"""Pictures of circuits from Python: a figure for print, and the explorer."""
+
+from collections.abc import Mapping
+from pathlib import Path
+
+from innerworks.circuits.analysis import anatomy
+from innerworks.circuits.engine.scores import (
+    Circuit,
+    Scores,
+    require_circuit,
+    require_same_graph,
+    require_scores,
+)
+from innerworks.circuits.exploring import Exploration, explorer_data
+from innerworks.pipeline.errors import InputError
+from innerworks.report.circuits.anatomy import circuit_figure
+from innerworks.report.explorer import write_page
+from innerworks.report.style import save
+
+_MOST_DRAWN = 200
+
+
+def draw_circuit(
+    path: str | Path, scores: Scores, circuit: Circuit, *, edges: int = 30, title: str = ""
+) -> Path:
+    """Write a PNG and an SVG of this name: the nodes' signed scores, and the circuit's strongest paths.
+
+    Args:
+        edges: About how many to draw. The last one may bring a few more that join it to the others.
+    """
+    require_scores(scores)
+    require_circuit(circuit)
+    require_same_graph(scores.graph, circuit.graph)
+    if not 1 <= edges <= _MOST_DRAWN:
+        raise InputError(f"A figure holds 1 to {_MOST_DRAWN} edges, not {edges}. The explorer shows more.")
+    if not len(circuit):
+        raise InputError("The circuit has no edges to draw.")
+    path = Path(path)
+    stem = path.with_suffix("") if path.suffix.lower() in (".png", ".svg") else path
+    fig = circuit_figure(anatomy.nodes(scores, circuit), anatomy.connected_edges(scores, circuit, edges))
+    fig.suptitle(title)
+    save(fig, stem)
+    return Path(f"{stem}.png")
+
+
+def write_explorer(path: str | Path, tasks: Mapping[str, Exploration]) -> Path:
+    """Write one HTML file that works offline, from what `circuits.explore` gave for each task."""
+    return write_page(path, explorer_data(tasks))

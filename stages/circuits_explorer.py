@@ -1,0 +1,24 @@
+"""Put the explorer's data into its page."""
+
+from pathlib import Path
+
+from innerworks.circuits.study.layout import Study
+from innerworks.pipeline.files import read_json, write_text
+from innerworks.pipeline.stage import Run, run_stage
+
+PAGE = Path("plots/explorer.html")
+
+
+def main(run: Run) -> None:
+    """Write plots/explorer.html, which without data only says how to get them."""
+    if not (data := Study(run.params.circuits).answers / "explorer.json").exists():
+        write_text(PAGE, "<p>For the explorer, set circuits.questions.explorer to true in params.yaml.</p>\n")
+        return
+
+    from innerworks.report.explorer import write_page
+
+    write_page(PAGE, read_json(data, "explorer"))
+
+
+if __name__ == "__main__":
+    run_stage(main)

@@ -1,0 +1,32 @@
+"""Answer what `circuits.questions` asks. The engine is imported only if it asks anything."""
+
+from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
+from innerworks.pipeline.files import write_json
+from innerworks.pipeline.leftovers import before_stage
+from innerworks.pipeline.stage import Run, run_stage
+
+
+def is_off(run: Run) -> bool:
+    """Whether no question is asked."""
+    return not run.params.circuits.questions.asked
+
+
+def main(run: Run) -> None:
+    """Write data/circuits/answers."""
+    study = Study(run.params.circuits)
+    if is_off(run):  # DVC wants its output all the same
+        write_json(study.answers / "switched_off.json", "switched-off", {})
+        return
+
+    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.study.measuring import Experiment
+    from innerworks.circuits.study.questions import answer
+
+    model = PinnedModel.read(study.model).load(run.device)
+    run.announce(model.dtype)
+    answer(Experiment.read(study, model, run.checkpoint("work")), study.answers)
+
+
+if __name__ == "__main__":
+    before_stage(set_aside_removed_tasks)
+    run_stage(main, parallel=True, is_off=is_off)
