@@ -5,6 +5,7 @@ import pytest
 import torch
 
 from innerworks import circuits
+from innerworks.circuits import verification
 from innerworks.circuits.engine.batch import Batcher
 from innerworks.circuits.engine.exact import edge_effects
 from innerworks.circuits.engine.forward import trace
@@ -123,3 +124,8 @@ def test_the_real_pythia_matches():
     with torch.no_grad():
         expected = reference.patched(pair, torch.tensor(~circuit.mask))
     close(circuits.faithfulness(model, [pair], circuit).patched, expected, 5e-3)
+
+
+def test_the_pipelines_own_check_agrees(any_model):
+    record = verification.deviation(any_model, PAIRS[:1], steps=2)
+    assert record["agrees"] and record["largest_score"] > 1e-3

@@ -107,8 +107,8 @@ def command(random_hf, words, pairs, tmp_path, monkeypatch):
 
 def test_the_command_answers_questions_runs_controls_and_resumes(command, tmp_path, monkeypatch):
     options = (
-        "--edges 60 --scorer match --learning-steps 4 --knock-out --circuit own --circuit one&two --smallest 0.5 "
-        "--positions 3 --attention a1.h2 --explorer --control sizes --control exact_edges=6"
+        "--edges 60 --scorer match --learning-steps 4 --knock-out --circuit own --circuit one&two "
+        "--smallest 0.5 --positions 3 --attention a1.h2 --explorer --control sizes --control exact_edges=6"
     )
     with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
         killed.setattr(standalone, "summarise", lambda study: 1 / 0)

@@ -77,8 +77,8 @@ def test_midpoint_scores_add_up_to_the_change_where_only_products_and_activation
     hf.config.final_logit_softcapping = None
     for module in hf.modules():
         for name in {"eps", "variance_epsilon"} & set(vars(module)):
-            setattr(module, name, 1e8)
-            module.weight.data *= 1e4
+            setattr(module, name, 1e16)
+            module.weight.data *= 4e7
     model = circuits.load_model(hf, any_model.tokenizer)
     for queries in (layer.qkv[0] for layer in model.layers):
         for tensor in filter(torch.is_tensor, (queries.weight, queries.bias)):

@@ -16,7 +16,7 @@ from torch import Tensor
 
 from innerworks.circuits import messages
 from innerworks.circuits.engine.attribution import attribute
-from innerworks.circuits.engine.block import ATTENTION, INPUT, LOGITS, MLP
+from innerworks.circuits.engine.block import ATTENTION, INPUT, LOGITS, MLP, Place
 from innerworks.circuits.engine.graph import Graph
 from innerworks.circuits.engine.memory import require_room, weight_bytes
 from innerworks.circuits.engine.metrics import LOGIT_DIFF, Metric, choose_metric
@@ -77,9 +77,19 @@ def _per_node(x: Tensor) -> Tensor:
     return (x[0].transpose(0, 1) if x.dim() == 4 else x).flatten(1).float()
 
 
+def _as_written(hooked: Any, graph: Graph, place: Place, x: Tensor) -> Tensor:
+    """In Gemma the hooks see an output before its norm. Each head then gets its share of the result."""
+    if not graph.shared_norm or place.role is INPUT:
+        return x
+    block, x = hooked.blocks[place.layer], x.float()
+    norm, total = (block.ln1_post, x.sum(2, True)) if place.role is ATTENTION else (block.ln2_post, x)
+    own = norm.original_component
+    return x * (1 + own.weight.float()) * torch.rsqrt(total.square().mean(-1, True) + own.eps)
+
+
 def _embed(hooked: Any, tokens: Sequence[int]) -> Tensor:
-    table = hooked.original_model.get_input_embeddings().weight
-    return table[torch.tensor([tokens], device=table.device)]
+    table = hooked.original_model.get_input_embeddings()  # Gemma's also scales them
+    return table(torch.tensor([tokens], device=table.weight.device))
 
 
 def _run(
@@ -114,7 +124,8 @@ def _window_scores(
         return cache
 
     def outputs(embeddings: Tensor) -> list[Tensor]:
-        return _run(hooked, embeddings[:, window], before(embeddings), sources)[1]
+        seen = _run(hooked, embeddings[:, window], before(embeddings), sources)[1]
+        return [_as_written(hooked, graph, place, x) for place, x in zip(graph.places, seen, strict=False)]
 
     @torch.enable_grad()
     def gradients(embeddings: Tensor) -> Sequence[Tensor]:
