@@ -26,3 +26,17 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
     assert read_table("my-study/metrics/circuits/competence.csv").pairs.tolist() == [8, 8]
     with pytest.raises(InputError, match="nothing is overwritten"):
         run_circuits("distilbert/distilgpt2", names["tasks"], "my-study")
+
+
+@pytest.mark.slow
+def test_the_tutorial_finds_the_published_ioi_circuit(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    for block in re.findall(r"```python\n(.*?)```", PAGE.with_name("tutorial.md").read_text(), re.DOTALL):
+        exec(block, names)
+    roles = names["roles"].set_index("head")
+    at_the_end = ["a9.h9", "a9.h6", "a10.h0", "a10.h7", "a11.h10", "a7.h9", "a8.h6", "a8.h10"]
+    assert set(roles.position[at_the_end]) == {-1} and set(roles.position[["a5.h5", "a3.h0"]]) == {-5}
+    assert set(roles.index[roles.score < 0]) >= {"a10.h7", "a11.h10"}
+    assert max(names["knocked_out"].values()) < 0.9 and names["faithfulness"] > 0.7
+    assert Path("ioi.png").exists() and Path("ioi.html").exists()
