@@ -202,7 +202,7 @@ def learn(
 
 def _update(state: dict[str, Tensor], gradient: Tensor, step: int, rate: float) -> None:
     """Adam as a function, since a `torch.optim` class spends seconds importing the compiler."""
-    tensors = (
+    tensors: tuple[list[Tensor], ...] = (
         [state["scores"]],
         [gradient],
         [state["mean"]],

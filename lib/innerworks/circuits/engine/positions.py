@@ -74,7 +74,8 @@ def patterns(model: Model, tokens: Sequence[int], heads: Sequence[str]) -> dict[
     graph = model.graph
     if strangers := [head for head in heads if head not in graph.head_names]:
         raise messages.no_such_head(strangers[0], graph.head_names[-1])
-    segment, found = Segment.of(model, [0], [len(tokens)]), {}
+    segment = Segment.of(model, [0], [len(tokens)])
+    found: dict[str, Tensor] = {}
     stream = embed(model, segment, torch.tensor(tokens, device=model.device))
     for sublayer, record, _ in run_sublayers(model, segment, stream):
         own = graph.nodes[sublayer.place.nodes]

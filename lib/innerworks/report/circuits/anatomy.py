@@ -37,7 +37,7 @@ def _count_map(ax: Any, table: pd.DataFrame, most: float) -> Any:
 
 def _score_map(fig: Figure, ax: Any, table: pd.DataFrame) -> None:
     """The scale reaches the largest score of either sign. A square root keeps heads visible beside MLPs."""
-    reach = max(table.score.abs().max(), np.finfo(np.float32).tiny)
+    reach = float(table.score.abs().max()) or 1.0
     roots = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: np.sign(x) * np.square(x))
     image = _node_map(
         ax, table.score, table.layer.nunique(), cmap="RdBu", norm=FuncNorm(roots, -reach, reach)
