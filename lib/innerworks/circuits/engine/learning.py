@@ -13,6 +13,7 @@ A step depends only on the seed, its number and the state before it, so a resume
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 import torch
@@ -202,12 +203,7 @@ def learn(
 
 def _update(state: dict[str, Tensor], gradient: Tensor, step: int, rate: float) -> None:
     """Adam as a function, since a `torch.optim` class spends seconds importing the compiler."""
-    tensors: tuple[list[Tensor], ...] = (
-        [state["scores"]],
-        [gradient],
-        [state["mean"]],
-        [state["square"]],
-        [],
-        [torch.tensor(float(step))],
-    )
-    adam(*tensors, amsgrad=False, beta1=0.9, beta2=0.999, lr=rate, weight_decay=0, eps=1e-8, maximize=False)
+    scores, means, squares = ([state[name]] for name in ("scores", "mean", "square"))
+    settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
+    settings |= {"amsgrad": False, "maximize": False}
+    adam(scores, [gradient], means, squares, [], [torch.tensor(float(step))], lr=rate, **settings)
