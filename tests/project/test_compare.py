@@ -127,7 +127,7 @@ def test_a_released_lock_names_no_model_that_only_the_first_stages_saw(tmp_path)
 
 
 def test_kept_runs_are_wholly_traced_and_stand_beside_the_published_rows(tmp_path, undrawn):
-    runs = load_runs([str(ROOT / "results" / name) for name in ("smollm2-1.7b", "compgen-3-seeds")])
+    runs = load_runs([str(ROOT / "results" / name) for name in ("smollm2-1.7b", "compgen-wide")])
     assert not [record.notes for run in runs for record in run.records.values() if record.notes]
     write_comparison(runs, tmp_path)
     circuits = read_table(tmp_path / "circuits.csv").set_index("model")

@@ -34,11 +34,14 @@ circuits:
   own_tasks: {}  # for example: {capitals: {file: capitals.csv, group: knowledge}}
   seed: 0
   dtype: auto    # float32, bfloat16, or auto: bfloat16 from 3 billion weights up
+  first_token: true  # start every prompt with BOS, or else EOS
   pairs:
-    find: 48                  # pairs per task that find its circuit
-    evaluate: 48              # other pairs, on which circuits are evaluated
+    find: 40                  # pairs per task that find its circuit
+    evaluate: 32              # other pairs, on which circuits are evaluated
     examples: 3               # worked examples in front of each prompt; the paper has none
     word_problems: generated  # generated, gsm-plus (from the hub), or a local GSM-Plus file
+    chat: false               # wrap the prompts in the model's chat template
+    reply: ''                 # and start its reply with this
   steps: 5         # of integrated gradients
   share: 0.025     # of all edges, in a circuit
   verify_pairs: 2  # recomputed through TransformerLens hooks; 0 skips the check
@@ -61,50 +64,60 @@ compgen:
   corpus:
     source: lib/innerworks/compgen/data/grammar.py  # the built-in grammar, or a folder with your own corpus
     train_from: train  # for a folder without a train file: dev or pooled
+    files: null        # for a folder whose names do not tell: {train: a.tsv, test: b.tsv, gen: c.tsv}
+    columns: null      # for files with other columns than COGS's: [source, mt, skip, category]
     seed: 0
     lexicon_size: 100  # nouns, names and verbs; null for all
+    patterns: [pp_iobj, pp_subj]  # held out of training; also rc_subj, a relative clause on the subject
     hints: 0           # more training sentences, with a relative clause on a held-out position
+    stable_splits: true  # resizing a split leaves those above it as they are
+    scrub_per_pattern: true  # fit each pattern's erasers on sentences of its own, as the authors do
     sizes:
       train: 80000
       validation: 1000
       test: 1000
-      mask: 9000            # this and the next two are per pattern
+      mask: 6000            # this and the next two are per pattern
       mask_validation: 500
       gen: 1000
       scrub: 1500           # erasers are fitted on these
       scrub_test: 500       # and probed on these
   architecture:
-    layers: 3  # in the encoder, and as many in the decoder
+    layers: 2  # in the encoder, and as many in the decoder
     heads: 4
-    width: 128
-    feed_forward: 256
+    width: 256
+    feed_forward: 512
     embedding_std: 0.5
+    embedding_init: xavier  # as the authors; or normal, with embedding_std
+    source_marks: true      # a start mark before each source, a tag and an end mark after it
   train:
-    epochs: 3.0
-    batch_size: 48
-    learning_rate: 0.002
-    warmup_epochs: 0.2
+    epochs: 1.0
+    batch_size: 32
+    learning_rate: 0.0007
+    warmup_epochs: 0.1
     decay_share: 0.6  # the rate falls to 0 over this last share of the steps
     beta2: 0.98
     weight_decay: 0.1
     clip: 1.0         # of the gradient's norm; null for none
-    dropout: 0.1
+    dropout: 0.0
     precision: auto   # float32, bfloat16, or auto: bfloat16 where the hardware has it
-  dynamics: [0.2, 0.5]  # earlier checkpoints to mask and scrub, as shares of training
+    embedding_boost: 6.0  # embeddings learn at this multiple of the rate
+  dynamics: [0.3, 0.6]  # earlier checkpoints to mask and scrub, as shares of training
   masks:
     epochs: 1.0
-    batch_size: 24
-    learning_rate: 0.3
+    batch_size: 48
+    learning_rate: 0.0708  # over these 125 steps it sums to the paper's budget, 8.85
     warmup_epochs: 0.0
-    decay_share: 0.5
-    beta2: 0.98
-    weight_decay: 0.0
+    decay_share: 0.0
+    beta2: 0.858           # Adam's memory is the same share of the steps as the paper's
+    weight_decay: 0.01
     clip: null
     dropout: 0.0
     precision: auto
-    penalty: 0.1        # lambda, on the share of open gates
-    initial_theta: 3.0
+    penalty: 1.0           # lambda, on the share of open gates
+    initial_theta: 1.6094379124341003  # ln 5
   scrub:
+    concepts: [constituency, dependency]  # the kinds to erase; also role
+    labels: authors  # their label scheme, or nested: every NP inside one that has a PP counts too
     svd_tol: 1.0e-6  # concept-erasure's own 0.01 can leave a rare label in place
     sentences: 400   # scored after each erasure, per split; null for all
   controls:
@@ -117,10 +130,20 @@ compgen:
       probe: true            # a held-out linear probe before and after
       default_svd_tol: true  # erase again with the library's tolerance
       training_mode: true    # erase again with dropout and sampled gates on
+  sweep:                       # masks scored as their budget, the summed learning rate, grows
+    models: 2                  # how many base models, seed by seed; 0 for none, null for all
+    patterns: [pp_iobj]
+    budgets: [4.4, 6.6, 8.85, 11.0, 13.3, 17.7]  # the paper's is 8.85
+    penalties: [0.1, 10.0]     # this and the next two: other values to try, one at a time
+    learning_rates: []
+    batch_sizes: []
+    sentences: 400             # scored at each budget, per split; null for all
 
 # How the work is done. No stage depends on these, so changing them reruns nothing.
 run:
   device: auto            # auto, cpu, cuda or cuda:N
   threads: null           # CPU threads per process; null leaves it to PyTorch
+  workers: auto           # local processes for independent jobs: one per GPU or core
   launcher: null          # for example: torchrun --standalone --nproc-per-node 4
+  compile: false          # torch.compile compgen's steps; not yet measured on a GPU
   checkpoint_seconds: 30  # how often unfinished work is saved
