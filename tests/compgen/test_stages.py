@@ -81,7 +81,7 @@ def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(dr
         "pp_subj_sub": {"test", "gen"},
     }
     titles = [item.title.split(".")[0] for item in read_contents("plots/compgen")]
-    assert titles[0] == "The paper's claims"
+    assert titles[:2] == ["The paper's claims", "How each verdict was reached"]
     assert titles[2:9] == ["Table 2", *(f"Figure {number}" for number in range(4, 10))]
     assert {"mask_controls", "random_erasure", "rival_explanations", "probes", "weights_kept"} < set(drawn)
     assert [len(axes.get_legend_handles_labels()[1]) for axes in drawn["budget_pp_iobj"].axes] == [4, 4]
