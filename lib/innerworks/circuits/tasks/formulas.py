@@ -5,9 +5,9 @@ from functools import partial
 from random import Random
 from typing import NamedTuple
 
-from innerworks.circuits.tasks.task import Contrast, FewShot, Item
+from innerworks.circuits.tasks.task import Contrast, Item, Wording
 
-_NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
+NUMBERS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine")
 _OPERATORS = {"+": "plus", "-": "minus", "*": "times"}
 _DIGITS = range(1, 10)
 
@@ -45,7 +45,7 @@ class Formula(NamedTuple):
     @property
     def words(self) -> str:
         """As in `two times one plus three`."""
-        return " ".join(_NUMBERS[part] if isinstance(part, int) else _OPERATORS[part] for part in self)
+        return " ".join(NUMBERS[part] if isinstance(part, int) else _OPERATORS[part] for part in self)
 
     @property
     def bracketed(self) -> str:
@@ -53,42 +53,45 @@ class Formula(NamedTuple):
         return ("{} {} ({} {} {})" if self.binds_right else "({} {} {}) {} {}").format(*self)
 
 
-def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[Formula, Formula]:
+def _differing_in(
+    rng: Random, operands: Sequence[str], largest: int, digits: range = _DIGITS
+) -> tuple[Formula, Formula]:
     """Two formulas that differ in one operand and in their values, natural numbers up to `largest`."""
     while True:
-        a, b, c = rng.choices(_DIGITS, k=3)
+        a, b, c = rng.choices(digits, k=3)
         first, second = rng.choices(list(_OPERATORS), k=2)
         formula = Formula(a, first, b, second, c)
-        other = formula._replace(**{rng.choice(operands): rng.choice(_DIGITS)})  # type: ignore[arg-type]
+        other = formula._replace(**{rng.choice(operands): rng.choice(digits)})  # type: ignore[arg-type]
         if formula.value != other.value and all(1 <= f.value <= largest for f in (formula, other)):
             return formula, other
 
 
-def arithmetic(rng: Random) -> Contrast:
+def arithmetic(rng: Random, prompt: str = "The answer to '{} =' is", largest_operand: int = 9) -> Contrast:
     """Calculate a formula in digits. Answers are one digit, and so one token."""
-    x, y = (Item(f"The answer to '{f.digits} =' is", f" {f.value}") for f in _differing_in(rng, "abc", 9))
+    formulas = _differing_in(rng, "abc", 9, _DIGITS[:largest_operand])
+    x, y = (Item(prompt.format(f.digits), f" {f.value}") for f in formulas)
     return x, y
 
 
-def arithmetic_words(rng: Random) -> Contrast:
+def arithmetic_words(rng: Random, prompt: str = "The answer to '{} equals' is", largest_operand: int = 9) -> Contrast:
     """Calculate a formula in words."""
-    formulas = _differing_in(rng, "abc", 9)
-    x, y = (Item(f"The answer to '{f.words} equals' is", f" {_NUMBERS[f.value]}") for f in formulas)
+    formulas = _differing_in(rng, "abc", 9, _DIGITS[:largest_operand])
+    x, y = (Item(prompt.format(f.words), f" {NUMBERS[f.value]}") for f in formulas)
     return x, y
 
 
-def spell_out(rng: Random) -> Contrast:
+def spell_out(rng: Random, prompt: str = "The spellout version '{} =' is") -> Contrast:
     """Put a formula into words. The first operand differs, since the answer's first token is scored."""
     x, y = (
-        Item(f"The spellout version '{f.digits} =' is", f" {f.words}") for f in _differing_in(rng, "a", 99)
+        Item(prompt.format(f.digits), f" {f.words}") for f in _differing_in(rng, "a", 99)
     )
     return x, y
 
 
-def to_formula(rng: Random) -> Contrast:
+def to_formula(rng: Random, prompt: str = "The numerical formula for '{}' is") -> Contrast:
     """Put words into a formula. The first operand differs, as in `spell_out`."""
     formulas = _differing_in(rng, "a", 99)
-    x, y = (Item(f"The numerical formula for '{f.words}' is", f" {f.digits}") for f in formulas)
+    x, y = (Item(prompt.format(f.words), f" {f.digits}") for f in formulas)
     return x, y
 
 
@@ -104,7 +107,7 @@ def formula_bracketing(rng: Random, prompt: str = "The bracketed form of '{}' is
 
 # Small models are near chance on the paper's wording, even with worked examples. This one was chosen among
 # nine on competence alone, on other pairs than the study's.
-BRACKETING_FEW_SHOT = FewShot(
+BRACKETING_FEW_SHOT = Wording(
     instruction="Put brackets around the multiplication.",
     first_examples=(
         Item("4 + 2 * 7 =", " 4 + (2 * 7)"),

@@ -6,6 +6,7 @@ from typing import Any
 from innerworks.circuits.engine.pairs import Pair, align_pair
 from innerworks.circuits.tasks import formulas, language, word_problems
 from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.circuits.tasks.size_rule import follows_size_rule
 from innerworks.circuits.tasks.task import Contrast, Item, Task
 from innerworks.pipeline.errors import InputError
 
@@ -48,12 +49,31 @@ class Directions:
 
 
 def generate(
-    name: str, tokenizer: Any, find: int, evaluate: int, *, examples: int = 0, seed: int = 0
+    name: str,
+    tokenizer: Any,
+    find: int,
+    evaluate: int,
+    *,
+    examples: int = 0,
+    seed: int = 0,
+    balanced: bool = False,
+    largest_operand: int = 9,
+    operations: int = 1,
+    reworded: bool = False,
 ) -> PairSet:
-    """Distinct pairs that this tokenizer aligns. No prompt is in both parts, or among the worked examples."""
+    """Distinct pairs that this tokenizer aligns. No prompt is in both parts, or among the worked examples.
+
+    Args:
+        balanced: Every other pair of a calculation goes against the size rule.
+        largest_operand: Of the two arithmetic tasks.
+        operations: In a word problem, 1 or 2.
+        reworded: Use the task's second wording, with numbers and words that are drawn anew.
+    """
     if name not in TASKS:
         raise InputError(f"There is no task {name!r}. The tasks are {', '.join(TASKS)}.")
-    task, rng = TASKS[name], Random(f"{name} {seed}")
+    task = TASKS[name].reworded() if reworded else TASKS[name]
+    task = task.with_options(largest_operand=largest_operand, operations=operations)
+    rng = Random(f"{name} {seed}" + " reworded" * reworded)
     before, wording = task.preamble(examples), task.wording(examples)
     owners = {item.prompt: "examples" for item in task.worked_examples(examples)}
     seen: set[frozenset[Item]] = set()
@@ -64,6 +84,8 @@ def generate(
         for _ in range(_PATIENCE):
             contrast = wording.draw(rng)
             if frozenset(contrast) in seen or any(owners.get(item.prompt, part) != part for item in contrast):
+                continue
+            if balanced and task.ranked and follows_size_rule(contrast) == len(parts[part]) % 2:
                 continue
             seen.add(frozenset(contrast))
             try:

@@ -59,34 +59,38 @@ _KINDS = {
 }
 
 
-def sentence_bracketing(rng: Random) -> Contrast:
+def sentence_bracketing(rng: Random, prompt: str = "The result of syntactic parsing for '{}' is") -> Contrast:
     """Bracket a sentence in which one word is either an adverb or an adjective."""
     noun, verb, modifier = rng.choice(_PEOPLE), rng.choice(_VERBS), rng.choice(_ADJECTIVES_AND_ADVERBS)
     parses = f"{noun.capitalize()} ({verb} {modifier}.)", f"({modifier.capitalize()} {noun}) {verb}."
     sentences = (parse.replace("(", "").replace(")", "") for parse in parses)
     x, y = (
-        Item(f"The result of syntactic parsing for '{sentence}' is", f" {parse}")
+        Item(prompt.format(sentence), f" {parse}")
         for sentence, parse in zip(sentences, parses, strict=True)
     )
     return x, y
 
 
-def agreement(rng: Random) -> Contrast:
+def agreement(rng: Random, prompt: str = "The {} {}") -> Contrast:
     """Choose `is` or `are`, across a phrase with another noun."""
     noun, rest = rng.choice(_NOUNS), f"{rng.choice(_PREPOSITIONS)} the {rng.choice(_PLACES)}"
-    return Item(f"The {noun} {rest}", " is"), Item(f"The {noun}s {rest}", " are")
+    return Item(prompt.format(noun, rest), " is"), Item(prompt.format(f"{noun}s", rest), " are")
 
 
-def pronoun(rng: Random) -> Contrast:
+def pronoun(rng: Random, prompt: str = "{name} {verb} {link}") -> Contrast:
     """Choose `she` or `he` after a name."""
-    clause = rng.choice(_CLAUSES)
-    return Item(f"{rng.choice(_WOMEN)} {clause}", " she"), Item(f"{rng.choice(_MEN)} {clause}", " he")
+    verb, link = rng.choice(_CLAUSES).split()
+    x, y = (
+        Item(prompt.format(name=rng.choice(names), verb=verb, link=link), answer)
+        for names, answer in ((_WOMEN, " she"), (_MEN, " he"))
+    )
+    return x, y
 
 
-def hypernym(rng: Random) -> Contrast:
+def hypernym(rng: Random, prompt: str = "{} are a type of") -> Contrast:
     """Name the kind that a thing belongs to."""
     x, y = (
-        Item(f"{rng.choice(_words(_KINDS[kind])).capitalize()} are a type of", f" {kind}")
+        Item(prompt.format(rng.choice(_words(_KINDS[kind]))).capitalize(), f" {kind}")
         for kind in rng.sample(list(_KINDS), 2)
     )
     return x, y

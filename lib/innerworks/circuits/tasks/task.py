@@ -1,7 +1,8 @@
 """What a task is: a way to draw two prompts that differ a little and have different answers."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -14,29 +15,57 @@ class Item(NamedTuple):
 
 
 Contrast = tuple[Item, Item]
+Draw = Callable[[Random], Contrast]
 
 
 @dataclass(frozen=True)
-class FewShot:
-    """Another wording of a task, for prompts with worked examples."""
+class Wording:
+    """One way to ask a task."""
 
     instruction: str
     first_examples: tuple[Item, ...]
-    draw: Callable[[Random], Contrast]
+    draw: Draw
+
+
+FewShot = Wording
+
+
+def worded(draw: Callable[..., Contrast], prompt: str, instruction: str = "") -> Wording:
+    """The wording in which `draw` fills in this template."""
+    return Wording(instruction, (), partial(draw, prompt=prompt))
 
 
 @dataclass(frozen=True)
 class Task:
     """A built-in task."""
 
-    draw: Callable[[Random], Contrast]
+    draw: Draw
     group: Literal["calculation", "language"]
     answer_type: Literal["digits", "words"]
-    few_shot: FewShot | None = None
+    few_shot: Wording | None = None
+    """Takes the place of `draw` in prompts with worked examples."""
+    second: Wording | None = None
+    numbers: Literal["answer", "prompt", "none"] | None = None
+    """Whether the two answers are numbers, only the prompt has any, or neither does."""
+    ranked: bool = False
+    """Whether one answer is larger than the other, so that the size rule could guess it."""
+    options: tuple[str, ...] = ()
+    """The keys of `circuits.pairs` that its draws take as arguments."""
 
-    def wording(self, examples: int) -> FewShot:
+    def reworded(self) -> "Task":
+        """The same task with its two wordings exchanged."""
+        assert self.second is not None
+        return replace(self, draw=self.second.draw, few_shot=self.second, second=self.wording(1))
+
+    def with_options(self, **options: int) -> "Task":
+        """The task whose main wording is drawn with those of the options that it takes."""
+        taken = {key: options[key] for key in self.options}
+        few_shot = self.few_shot and replace(self.few_shot, draw=partial(self.few_shot.draw, **taken))
+        return replace(self, draw=partial(self.draw, **taken), few_shot=few_shot)
+
+    def wording(self, examples: int) -> Wording:
         """The wording for prompts with so many worked examples."""
-        return self.few_shot if examples and self.few_shot else FewShot("", (), self.draw)
+        return self.few_shot if examples and self.few_shot else Wording("", (), self.draw)
 
     def worked_examples(self, count: int) -> list[Item]:
         """The same for every pair and seed, so that they are part of the prompt and are computed once."""
