@@ -57,9 +57,23 @@ stages:
   circuits_plan:
     desc: Write down the settings that params.yaml may leave out
     cmd: python -m stages.circuits_plan
-    deps: [stages/circuits_plan.py]
+    deps: [stages/circuits_plan.py, lib/innerworks/circuits/study/plans.py]
     params: [circuits]
     outs: [data/circuits/plan]
+
+  reword_pairs:
+    desc: Draw the second wordings, if their control is switched on
+    cmd: python -m stages.reword_pairs
+    deps:
+    - stages/reword_pairs.py
+    - lib/innerworks/circuits/engine
+    - lib/innerworks/circuits/tasks
+    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/pipeline/text.py
+    - models/language_model.json
+    - data/circuits/plan/reworded.json
+    params: [circuits.tasks, circuits.pairs, circuits.seed]
+    outs: [data/circuits/reworded]
 
   attribute:
     foreach: ${circuits.tasks}
@@ -117,7 +131,7 @@ stages:
   evaluate_circuits:
     desc: Patch every circuit on every task
     cmd: python -m stages.evaluate_circuits
-    deps: &measuring
+    deps:
     - stages/evaluate_circuits.py
     - lib/innerworks/circuits/baselines.py
     - lib/innerworks/circuits/engine
@@ -139,17 +153,27 @@ stages:
     outs: [data/circuits/evaluation]
 
   circuits_control:
-    foreach: [sizes, second_scorer, mean_ablation, exact_edges]
+    foreach: [sizes, second_scorer, mean_ablation, exact_edges, necessity, reworded, learned, equal_faithfulness]
     do:
       desc: One costly control, if it is switched on
       cmd: python -m stages.evaluate_circuits ${item}
-      deps: *measuring
-      params:
-      - circuits.tasks
-      - circuits.own_tasks
-      - circuits.seed
-      - circuits.share
-      - circuits.controls.${item}
+      deps:
+      - stages/evaluate_circuits.py
+      - lib/innerworks/circuits/baselines.py
+      - lib/innerworks/circuits/engine
+      - lib/innerworks/circuits/sizes.py
+      - lib/innerworks/circuits/study/finding.py
+      - lib/innerworks/circuits/study/measurements.py
+      - lib/innerworks/circuits/study/measuring.py
+      - lib/innerworks/circuits/study/other_circuits.py
+      - lib/innerworks/circuits/tasks/pairset.py
+      - lib/innerworks/pipeline/kernels.py
+      - models/language_model.json
+      - data/circuits/pairs
+      - data/circuits/plan/${item}.json
+      - data/circuits/reworded
+      - data/circuits/scores
+      params: [circuits.tasks, circuits.own_tasks, circuits.seed, circuits.share]
       outs:
       - data/circuits/controls/${item}
 

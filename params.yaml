@@ -1,4 +1,4 @@
-# `innerworks profile smoke|default|paper` writes a whole set of values into this file.
+# `innerworks profile smoke|default|extended|paper` writes a whole set of values into this file.
 
 model: smollm2-360m  # a preset below, a hub id or a local folder
 models:              # a preset may also pin a `revision`
@@ -50,6 +50,8 @@ circuits:
     evaluate: 32              # other pairs, on which circuits are evaluated
     examples: 3               # worked examples in front of each prompt; the paper has none
     word_problems: generated  # generated, gsm-plus (from the hub), or a local GSM-Plus file
+    operations: 1             # in a generated word problem: 2, or 1 for small models
+    balanced: true            # half of the calculation pairs defy "larger operand, larger answer"
     chat: false               # wrap the prompts in the model's chat template
     reply: ''                 # and start its reply with this
   scorer: eap-ig   # the paper's; or eap, midpoint, or the learned match or maximise
@@ -65,6 +67,11 @@ circuits:
     second_scorer: false  # the whole matrix again with plain EAP
     mean_ablation: false  # the whole matrix again with mean ablation
     exact_edges: 0       # edges per task that are patched exactly, to check the scorers
+    necessity: false     # the matrix with each circuit knocked out
+    reworded: false      # each task against its own second wording
+    learned: false       # both matrices again with learned circuits
+    equal_faithfulness: 0  # the matrix again with circuits just large enough for this faithfulness
+    pairs: {find: null, evaluate: null}  # the most that a costly control uses; null for all
   statistics:
     groups: [calculation, language]  # is overlap within the first above overlap with the second?
     normalise: row   # divide faithfulness by its diagonal: row (as the paper does), column or none

@@ -15,6 +15,7 @@ from benchmarks.timing import Row, fastest
 from innerworks import circuits
 from innerworks.circuits.tasks.generate import TASKS, generate
 from innerworks.pipeline.kernels import uses_onednn
+from innerworks.pipeline.params.circuits import PAPER_TASKS
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 WORKLOAD = Path(__file__).parent.parent / "tests/circuits/reference/pairs/arithmetic.csv"
@@ -47,7 +48,7 @@ def run() -> list[Row]:
     prompted = [replace(p, clean=before + p.clean, corrupted=before + p.corrupted) for p in pairs]
     found = {
         name: circuits.attribute(model, generate(name, model.tokenizer, 8, 2, examples=3).find).top(0.025)
-        for name in TASKS
+        for name in PAPER_TASKS
     }
     jobs: dict[str, Callable[[], object]] = {
         "attribute": partial(circuits.attribute, model, pairs),

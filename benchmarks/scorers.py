@@ -11,7 +11,8 @@ from benchmarks import ioi
 from benchmarks.timing import Row
 from innerworks import circuits
 from innerworks.circuits.baselines import cmd, cpr
-from innerworks.circuits.tasks.generate import TASKS, generate
+from innerworks.circuits.tasks.generate import generate
+from innerworks.pipeline.params.circuits import PAPER_TASKS
 
 SHARES = (0.005, 0.025)
 
@@ -26,7 +27,7 @@ def midpoint() -> Iterator[Row]:
     model = circuits.load_model("HuggingFaceTB/SmolLM2-135M", device="cpu")
     seconds = {"eap-ig": 0.0, "midpoint": 0.0}
     curves: dict[str, list[list[float]]] = {method: [] for method in seconds}
-    for task in TASKS:
+    for task in PAPER_TASKS:
         pairs = generate(task, model.tokenizer, 32, 24, examples=3)
         for method in seconds:
             scores, spent = _timed(partial(circuits.attribute, model, pairs.find, method=method))

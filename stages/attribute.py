@@ -5,6 +5,7 @@ import sys
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.plans import require_plan
 from innerworks.pipeline.environment import environment
 from innerworks.pipeline.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
@@ -14,6 +15,7 @@ from innerworks.pipeline.workers import is_leader
 def main(run: Run) -> None:
     """Write data/circuits/scores/TASK.safetensors, and the environment that gave them."""
     (task,), study = run.args, Study(run.params.circuits)
+    require_plan(study, "scoring")
     model = PinnedModel.read(study.model).load(run.device, compare=False)  # other stages compare
     run.announce(model.dtype)
     find_scores(study, task, model, run.checkpoint("scores"))

@@ -1,6 +1,7 @@
 """Answer what `circuits.questions` asks. The engine is imported only if it asks anything."""
 
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
+from innerworks.circuits.study.plans import require_plan
 from innerworks.pipeline.files import write_json
 from innerworks.pipeline.leftovers import before_stage
 from innerworks.pipeline.stage import Run, run_stage
@@ -14,6 +15,7 @@ def is_off(run: Run) -> bool:
 def main(run: Run) -> None:
     """Write data/circuits/answers."""
     study = Study(run.params.circuits)
+    require_plan(study, "questions")
     if is_off(run):  # DVC wants its output all the same
         write_json(study.answers / "switched_off.json", "switched-off", {})
         return

@@ -4,6 +4,7 @@ The engine is imported only where there is work, so that a control that is switc
 """
 
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
+from innerworks.circuits.study.plans import require_plan
 from innerworks.pipeline.files import write_json
 from innerworks.pipeline.leftovers import before_stage
 from innerworks.pipeline.stage import Run, run_stage
@@ -26,6 +27,8 @@ def worker_bytes(run: Run) -> int:
 def main(run: Run) -> None:
     """Write data/circuits/evaluation, or data/circuits/controls/NAME."""
     study, control = Study(run.params.circuits), run.args[0] if run.args else None
+    if control:
+        require_plan(study, control)
     if is_off(run):  # DVC wants its output all the same
         write_json(study.measurements(control).with_name("switched_off.json"), "switched-off", {})
         return

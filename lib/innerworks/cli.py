@@ -1,6 +1,7 @@
 """The `innerworks` command. Each command imports what it needs when it runs, so that --help is quick."""
 
 import io
+import re
 import runpy
 import sys
 from collections.abc import Callable
@@ -27,6 +28,7 @@ class Profile(StrEnum):
 
     smoke = "smoke"
     default = "default"
+    extended = "extended"
     paper = "paper"
 
 
@@ -50,7 +52,11 @@ def init(
 
 
 @app.command()
-def profile(name: Annotated[Profile, Argument(help="Toy size, 2 CPU cores, or the papers' sizes.")]) -> None:
+def profile(
+    name: Annotated[
+        Profile, Argument(help="Toy size, 2 CPU cores, every circuits task, or the papers' sizes.")
+    ],
+) -> None:
     """Write a profile's values into params.yaml."""
     from innerworks.project.profiles import apply_profile
     from innerworks.project.repository import find_root
@@ -117,7 +123,8 @@ def _assignments(values: list[str] | None, option: str, form: str) -> dict[str, 
 
 def _switch(text: str) -> tuple[str, object]:
     name, _, count = text.partition("=")
-    return name.replace("-", "_"), int(count) if count.isdecimal() else count or True
+    value = int(count) if count.isdecimal() else float(count) if re.fullmatch(r"\d*\.\d+", count) else count
+    return name.replace("-", "_"), value if count else True
 
 
 def _own_function(text: str) -> Callable[..., Any]:
@@ -188,8 +195,8 @@ def circuits(
         list[str] | None,
         Option(
             metavar="NAME[=COUNT]",
-            help="sizes (the curve over size), second_scorer, mean_ablation, exact_edges=COUNT or "
-            "random_circuits=COUNT. Repeatable.",
+            help="sizes (the curve over size), necessity, learned, second_scorer, mean_ablation, "
+            "equal_faithfulness=0.8, exact_edges=COUNT or random_circuits=COUNT. Repeatable.",
         ),
     ] = None,
 ) -> None:

@@ -6,7 +6,9 @@ from hypothesis import strategies as st
 from innerworks.circuits.engine.mixing import mixer
 
 
-@given(st.integers(0, 12), st.integers(1, 20), st.sampled_from([0, 0.05, 0.3, 0.9]), st.integers(0, 99))
+@given(
+    st.integers(0, 12), st.integers(1, 20), st.sampled_from([0, 0.05, 0.3, 0.9, 0.97, 1]), st.integers(0, 99)
+)
 def test_each_destination_gets_the_sum_of_its_sources_however_dense_the_circuit(rows, sources, share, seed):
     rng = np.random.default_rng(seed)
     kept = rng.random((rows, sources)) < share

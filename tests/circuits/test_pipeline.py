@@ -24,7 +24,10 @@ LAUNCHER = (
 )
 NO_COSTLY_CONTROLS = {
     **{f"circuits.controls.{name}": False for name in ("sizes", "second_scorer", "mean_ablation")},
+    **{f"circuits.controls.{name}": False for name in ("necessity", "reworded", "learned")},
+    "circuits.controls.equal_faithfulness": 0,
     "circuits.controls.exact_edges": 0,
+    "circuits.questions.explorer": False,
     "circuits.verify_pairs": 0,
 }
 
@@ -80,6 +83,10 @@ def finished(tmp_path_factory, random_hf, tokenizer):
             "circuits.controls.mean_ablation": True,
             "circuits.controls.second_scorer": True,
             "circuits.controls.exact_edges": 6,
+            **{f"circuits.controls.{name}": True for name in ("necessity", "reworded", "learned")},
+            "circuits.controls.equal_faithfulness": 0.8,
+            "circuits.learning.steps": 3,
+            "circuits.questions.explorer": True,
         }
     )
     project.first_output = project.run("python", "-m", "innerworks.project.reproduce")
@@ -133,6 +140,44 @@ def test_the_tables_hold_what_the_library_gives(project):
         table = read_table(project.root / f"metrics/circuits/faithfulness{suffix}.csv")
         stored = table.pivot(index="circuit", columns="task", values="faithfulness")
         np.testing.assert_allclose(stored, expected, rtol=1e-3, atol=1e-4)
+
+
+def test_the_controls_with_other_circuits_hold_what_the_library_gives(project):
+    model, data = circuits.load_model(project.root.parent / "qwen3"), project.root / "data/circuits"
+    main, second = (
+        PairSet.load(data / f"{folder}/pronoun.json") for folder in ("pairs/built_in", "reworded")
+    )
+    scores = circuits.attribute(model, main.find, 2)
+    other, reworded = (
+        circuits.Scores.load(data / "scores/arithmetic.safetensors"),
+        circuits.attribute(model, second.find, 2),
+    )
+
+    def kept(circuit, pairs=main):
+        return pytest.approx(circuits.faithfulness(model, pairs.evaluate, circuit).value, rel=1e-3, abs=1e-4)
+
+    def row(name, circuit="pronoun"):
+        table = read_table(project.root / f"metrics/circuits/{name}.csv").query("task == 'pronoun'")
+        return (table[table.circuit == circuit] if "circuit" in table else table).iloc[0]
+
+    assert 1 - row("necessity", "arithmetic").necessity == kept(~other.top(0.3))
+    assert row("reworded").second_on_main == kept(reworded.top(0.3))
+    assert row("reworded").main_on_second == kept(scores.top(0.3), second)
+    assert row("reworded").iou == pytest.approx(circuits.iou(scores.top(0.3), reworded.top(0.3)), abs=1e-4)
+    learned = circuits.learn(model, main.find, steps=3, start=scores, share=0.3)
+    assert row("faithfulness_learned").faithfulness == kept(learned.top(0.3))
+    equal = scores.top(edges=int(row("equal_sizes").edges))
+    assert row("faithfulness_equal_faithfulness").faithfulness == kept(equal)
+    assert circuits.faithfulness(model, main.find, equal).value >= 0.8
+    preview = circuits.preview(model, main.evaluate)
+    assert row("competence").top_1 == pytest.approx((preview.top == preview.correct).mean(), abs=1e-4)
+
+
+def test_a_stage_that_is_run_alone_refuses_a_plan_of_other_settings(project):
+    project.set({"circuits.scorer": "midpoint"})
+    assert "dvc repro circuits_plan" in project.run(
+        "python", "-m", "stages.attribute", "pronoun", check=False
+    )
 
 
 def test_a_missing_model_stops_the_first_stage_with_results_in_place(project):
@@ -194,6 +239,7 @@ def test_new_words_figures_labels_and_scrubbing_sentences_retrain_and_rescore_no
 def test_a_kept_run_is_drawn_again_from_its_tables_alone(project):
     project.run("python", "-m", "innerworks.cli", "export", "kept")
     plots = project.root / "results/kept/plots"
+    (plots / "explorer.html").unlink()  # which needs the model
     exported = content_hash(plots)
     shutil.rmtree(plots)
     assert "report.html" in project.run("python", "-m", "innerworks.cli", "report", "kept")

@@ -12,7 +12,7 @@ from innerworks.circuits.tasks.gsm_plus import read_gsm_plus
 from innerworks.circuits.tasks.halving import split_pairs
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params.circuits import TaskName
+from innerworks.pipeline.params.circuits import PAPER_TASKS, TaskName
 
 WORDS = "zero one two three four five six seven eight nine plus minus times"
 SYMBOLS = dict(zip(WORDS.split(), "0123456789+-*", strict=True))
@@ -35,7 +35,7 @@ def test_params_know_every_task():
     assert set(get_args(TaskName)) == set(TASKS)
 
 
-@pytest.mark.parametrize("name", TASKS)
+@pytest.mark.parametrize("name", PAPER_TASKS)
 @pytest.mark.slow
 @pytest.mark.parametrize("source", ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2"])
 def test_500_and_500_distinct_balanced_pairs(name, source):
@@ -52,7 +52,7 @@ def test_worked_examples_are_shared_and_never_asked(name, tokenizer):
     pairs = generate(name, tokenizer, 40, 40, examples=3)
     before = TASKS[name].preamble(3)
     shown = {item.prompt for item in TASKS[name].worked_examples(3)}
-    assert len(shown) == 3
+    assert len(shown) == 3 or TASKS[name].more_examples
     for text in prompts(pairs.find + pairs.evaluate):
         assert text.startswith(before) and text.removeprefix(before) not in shown
     assert (
@@ -77,6 +77,85 @@ def test_word_problems_have_the_right_answers(tokenizer):
     for prompt, answer in items("word_problem", tokenizer):
         a, b = map(int, re.findall(r"\d", prompt))
         assert int(answer) == (a * b if "bags" in prompt else a - b if "left" in prompt else a + b)
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("reworded", [False, True])
+@pytest.mark.parametrize("name", TASKS)
+def test_each_wording_has_balanced_pairs_enough_for_its_profile(name, reworded):
+    tokenizer = AutoTokenizer.from_pretrained("HuggingFaceTB/SmolLM2-135M")
+    find, evaluate = (500, 500) if name in PAPER_TASKS else (96, 48)
+    options = {"examples": 3 * (name not in PAPER_TASKS), "balanced": True, "operations": 2}
+    pairs = generate(name, tokenizer, find, evaluate, reworded=reworded, **options)
+    assert len({frozenset((p.clean, p.corrupted)) for p in pairs.find + pairs.evaluate}) == find + evaluate
+    assert not prompts(pairs.find) & prompts(pairs.evaluate)
+
+
+def numbers_in(text):
+    words = [SYMBOLS.get(word, word) for word in re.findall(r"\w+", text.rpartition("\n")[2])]
+    return [int(word) for word in words if word.isdigit()]
+
+
+@pytest.mark.parametrize("operations", [1, 2])
+@pytest.mark.parametrize("name", [name for name, task in TASKS.items() if task.ranked])
+def test_the_size_rule_is_right_on_half_of_the_balanced_pairs(name, operations, tokenizer):
+    def size(answer):
+        return {" negative": [0], " positive": [1]}.get(answer, numbers_in(answer))
+
+    pairs = generate(name, tokenizer, 30, 20, balanced=True, operations=operations)
+    for part in (pairs.find, pairs.evaluate):
+        agree = [
+            (numbers_in(p.clean) > numbers_in(p.corrupted)) == (size(p.correct[0]) > size(p.incorrect[0]))
+            for p in part
+        ]
+        assert sum(agree) == len(part) / 2
+
+
+def two_operations(prompt):
+    _, a, b, c = numbers_in(prompt)
+    if re.search("bags|boxes", prompt):
+        return a * b - c
+    first, second = (
+        1 if verb in "buys gets finds wins" else -1 for verb in re.findall(r"(\w+) \d", prompt)[2:]
+    )
+    return a + first * b + second * c
+
+
+def stock(prompt):
+    return re.findall(r"(\d) (\w+) and (\d) (\w+)", prompt)[0]
+
+
+def formula_in(prompt):
+    return eval(re.search(r"\d+ [-+] \d+", prompt)[0])
+
+
+RIGHT_ANSWERS = {
+    "word_problem": two_operations,
+    "missing_term": lambda p: numbers_in(p)[1] - numbers_in(p)[0],
+    "sign": lambda p: "positive" if formula_in(p) > 0 else "negative",
+    "check_sum": lambda p: str(formula_in(p) == numbers_in(p)[2]).lower(),
+    "divisible": lambda p: "no" if numbers_in(p)[0] % numbers_in(p)[1] else "yes",
+    "copy_number": lambda p: stock(p)[0 if p.count(stock(p)[1]) == 2 else 2],
+    "look_up": lambda p: stock(p)[1 if p[-1] == stock(p)[0] else 3],
+    "same_number": lambda p: "equal" if len(set(numbers_in(p))) == 1 else "different",
+    "name_operator": lambda p: "addition" if "+" in p else "subtraction" if "-" in p else "multiplication",
+}
+
+
+@pytest.mark.parametrize("reworded", [False, True])
+@pytest.mark.parametrize("name", RIGHT_ANSWERS)
+def test_answers_follow_from_the_prompts(name, reworded, tokenizer):
+    for pair in generate(name, tokenizer, 30, 2, operations=2, reworded=reworded).find:
+        for text, answer in ((pair.clean, pair.correct), (pair.corrupted, pair.incorrect)):
+            assert answer == (f" {RIGHT_ANSWERS[name](text.splitlines()[-1])}",), text
+
+
+def test_the_two_wordings_of_a_task_share_no_prompt(tokenizer):
+    for name in TASKS:
+        first, second = (generate(name, tokenizer, 10, 2, examples=3, reworded=r).find for r in (False, True))
+        assert not {t.splitlines()[-1] for t in prompts(first)} & {
+            t.splitlines()[-1] for t in prompts(second)
+        }
 
 
 def test_too_many_pairs_are_refused_by_name(tokenizer):

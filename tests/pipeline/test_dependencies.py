@@ -25,6 +25,7 @@ PLUMBING = {
     PACKAGE / "circuits/expressions.py",  # the checks read it too; its own stage lists it
     PACKAGE / "circuits/load_errors.py",
     PACKAGE / "circuits/study/controls.py",
+    PACKAGE / "circuits/study/plans.py",  # later stages depend on the files that it writes
     PACKAGE / "moved.py",
     ROOT / "stages/__init__.py",
 }
@@ -90,6 +91,8 @@ def test_a_stages_deps_cover_the_code_that_decides_its_numbers_and_no_other(stag
     # The table of controls also points at their tables' code, which only the statistics run.
     unused = ["innerworks.circuits.study.controls"] * (stage != "circuits_statistics")
     files = {file_of(module) for module in project_imports(STAGES[stage]["cmd"].split()[2], unused)}
+    if stage == "circuits_control":
+        files |= {file_of(module) for module in project_imports("innerworks.circuits.study.other_circuits")}
     assert [file for file in files - PLUMBING if not any(map(file.is_relative_to, code_of(stage)))] == []
     assert [dep for dep in code_of(stage) if not any(file.is_relative_to(dep) for file in files)] == []
 

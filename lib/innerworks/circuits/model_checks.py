@@ -104,6 +104,8 @@ def require_room_for_study(model: Model, params: CircuitsParams, pairs: Sequence
     steps: list[tuple[Model, Work]] = [(model, params.steps), (model, None)]
     if params.learns or params.scorer == "midpoint":
         steps.append((model, "learn" if params.learns else "midpoint"))
+    if params.controls.learned:
+        steps.append((model, "learn"))
     if params.controls.exact_edges:
         steps.append((replace(model, dtype=torch.float32), "exact"))
     for runner, work in steps:

@@ -14,7 +14,7 @@ from innerworks.circuits.engine.pairs import AlignedPair, Pair
 from innerworks.circuits.engine.patching import each_faithfulness
 from innerworks.circuits.engine.scores import Circuit, Scores, require_scores
 
-_AT_ONCE = 32  # circuits that share one clean and one corrupted run
+_AT_ONCE = 16  # circuits that share one clean and one corrupted run
 
 
 def size_curve(
@@ -49,6 +49,7 @@ def smallest(
     faithfulness: float,
     *,
     spacing: float = 0.02,
+    within: float = 0.0,
     absolute: bool = True,
     **options: Any,
 ) -> Circuit:
@@ -56,7 +57,8 @@ def smallest(
 
     Faithfulness can fall as edges are added, so sizes are tried from the smallest up, each `spacing` larger
     than the last: by default every size up to 100 edges, and with 0 every size. The gap below the first that
-    is faithful enough is then narrowed to one edge. `options` are those of `faithfulness`.
+    is faithful enough is then narrowed to one edge, or to the share `within` of the size.
+    `options` are those of `faithfulness`.
     """
     require_scores(scores)
     if not 0 < faithfulness <= 1:
@@ -76,7 +78,7 @@ def smallest(
 
     # The whole graph is the model, so it is faithful without being measured.
     too_few, enough = first_enough(_ladder(scores.graph.edges - 1, spacing), 0, scores.graph.edges)
-    while enough - too_few > 1:
+    while enough - too_few > max(1, within * enough):
         stride = math.ceil((enough - too_few) / _AT_ONCE)
         too_few, enough = first_enough(iter(range(too_few + stride, enough, stride)), too_few, enough)
     return scores.top(edges=enough, absolute=absolute)

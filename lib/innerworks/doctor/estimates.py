@@ -12,6 +12,7 @@ import torch
 
 from innerworks import circuits, compgen
 from innerworks.circuits.baselines import MIB_SHARES
+from innerworks.circuits.engine.learning import OBJECTIVES
 from innerworks.circuits.engine.memory import weight_bytes
 from innerworks.circuits.engine.pairs import common_length
 from innerworks.circuits.tasks.generate import TASKS
@@ -26,17 +27,18 @@ Values = dict[str, Any]
 
 _TOKEN = re.compile(r"[^\W\d]+|\S")  # a word, a digit or a sign: no tokenizer is at hand offline
 _GSM_PLUS_TOKENS = 57  # from the first difference on: the mean of its testmini pairs in SmolLM2's tokens
+_SIZES_TRIED = 20  # about so many circuits that cost a whole run, in the search for one of equal faithfulness
 _TIMED_TOKENS = 8  # of a timed pair, likewise
 _TIMED_WEIGHTS = {"cpu": 6e7, "cuda": 2e9}  # a larger model is timed on its first layers
 
 
 def profiles() -> dict[str, Values]:
-    """Each profile's values, for both studies."""
+    """The values of each profile that sets both studies."""
     found: dict[str, Values] = defaultdict(dict)
     for file in sorted(PROFILES.glob("*.yaml")):
         for name, values in read_yaml(file).items():
             found[name] |= values
-    return found
+    return {name: values for name, values in found.items() if "compgen" in values}
 
 
 def varying_tokens(task: str, pairs: Values) -> float:
@@ -54,12 +56,18 @@ def circuits_work(values: Values) -> dict[str, float]:
     tokens = sum(varying_tokens(task, pairs) for task in values["tasks"])
     matrix = tasks + 2  # every task's circuit, the clean run and the corrupted one
     runs = matrix + 1 + controls["random_circuits"]  # the one is the shared core
-    runs += matrix * (controls["second_scorer"] + controls["mean_ablation"])
+    repeats = ("second_scorer", "mean_ablation", "necessity", "learned", "equal_faithfulness")
+    runs += matrix * sum(bool(controls[name]) for name in repeats)
+    runs += controls["necessity"] * controls["random_circuits"] + controls["reworded"] * 8
+    runs += bool(controls["equal_faithfulness"]) * _SIZES_TRIED
+    found = pairs["find"] * (1 + controls["second_scorer"] / values["steps"] + controls["reworded"])
+    match = OBJECTIVES["match"]  # a pair costs a learning step about what it costs EAP-IG
+    found += controls["learned"] * (values["learning"]["steps"] or match.steps) * match.batch_size
     runs += 2 * len(MIB_SHARES) * controls["sizes"]
     # An exact edge reruns half of the model on average, for a quarter of the pairs.
     exact = controls["exact_edges"] / 2 * pairs["find"] / 4
     return {
-        "attribution": tokens * pairs["find"] * (1 + controls["second_scorer"] / values["steps"]),
+        "attribution": tokens * found,
         "patching": tokens * (pairs["evaluate"] * runs + exact),
     }
 

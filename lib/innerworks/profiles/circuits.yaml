@@ -3,12 +3,23 @@ smoke:
   model: smollm2-135m
   circuits:
     tasks: [arithmetic, word_problem, agreement]
-    pairs: {find: 4, evaluate: 6, examples: 1, word_problems: generated}
+    pairs: {find: 4, evaluate: 6, examples: 1, word_problems: generated, operations: 1, balanced: true}
     steps: 2
     share: 0.025
     verify_pairs: 1
-    controls:
-      {random_circuits: 1, core: 0.8, sizes: false, second_scorer: false, mean_ablation: false, exact_edges: 0}
+    learning: {steps: null}
+    controls: &cheap
+      random_circuits: 1
+      core: 0.8
+      sizes: false
+      second_scorer: false
+      mean_ablation: false
+      exact_edges: 0
+      necessity: false
+      reworded: false
+      learned: false
+      equal_faithfulness: 0
+      pairs: {find: null, evaluate: null}
     statistics: {bootstrap: 50}
 
 default:
@@ -25,22 +36,70 @@ default:
     - agreement
     - pronoun
     - hypernym
-    pairs: {find: 40, evaluate: 32, examples: 3, word_problems: generated}
+    pairs: {find: 40, evaluate: 32, examples: 3, word_problems: generated, operations: 1, balanced: true}
     steps: 5
     share: 0.025
     verify_pairs: 2
+    learning: {steps: null}
+    controls: *cheap
+    statistics: {bootstrap: 2000}
+
+# Every built-in task. It leaves compgen as it is.
+extended:
+  model: smollm2-1.7b
+  circuits:
+    tasks:
+    - arithmetic
+    - arithmetic_words
+    - formula_bracketing
+    - word_problem
+    - spell_out
+    - to_formula
+    - sentence_bracketing
+    - agreement
+    - pronoun
+    - hypernym
+    - missing_term
+    - sign
+    - check_sum
+    - divisible
+    - copy_number
+    - recall_number
+    - look_up
+    - same_number
+    - name_operator
+    pairs: {find: 96, evaluate: 48, examples: 3, word_problems: generated, operations: 2, balanced: true}
+    steps: 5
+    share: 0.025
+    verify_pairs: 2
+    learning: {steps: 24}
     controls:
-      {random_circuits: 1, core: 0.8, sizes: false, second_scorer: false, mean_ablation: false, exact_edges: 0}
+      <<: *cheap
+      necessity: true
+      reworded: true
+      learned: true
+      equal_faithfulness: 0.8
+      pairs: {find: 48, evaluate: 16}
     statistics: {bootstrap: 2000}
 
 paper:
   model: llama
   circuits:
     tasks: *ten
-    pairs: {find: 500, evaluate: 500, examples: 0, word_problems: gsm-plus}
+    pairs: {find: 500, evaluate: 500, examples: 0, word_problems: gsm-plus, operations: 2, balanced: true}
     steps: 5
     share: 0.025
     verify_pairs: 2
+    learning: {steps: null}
     controls:
-      {random_circuits: 5, core: 0.8, sizes: true, second_scorer: true, mean_ablation: true, exact_edges: 96}
+      <<: *cheap
+      random_circuits: 5
+      sizes: true
+      second_scorer: true
+      mean_ablation: true
+      exact_edges: 96
+      necessity: true
+      reworded: true
+      learned: true
+      equal_faithfulness: 0.8
     statistics: {bootstrap: 2000}

@@ -58,14 +58,18 @@ def export_run(root: Path, name: str, *, study: str | None = None, force: bool =
     return target
 
 
+def _study_of(path: PurePosixPath) -> str:
+    name = "".join(path.parts[1:2]).partition(".")[0]
+    return "circuits" if name == "explorer" else name
+
+
 def _results(stage: "Stage", study: str | None) -> list[str]:
     """The stage's outputs under metrics/ and plots/; with a study, those named after it."""
     paths = [PurePosixPath(out.def_path) for out in stage.outs]
     return [
         str(path)
         for path in paths
-        if path.parts[0] in ("metrics", "plots")
-        and (study is None or any(part.partition(".")[0] == study for part in path.parts[1:2]))
+        if path.parts[0] in ("metrics", "plots") and (study is None or _study_of(path) == study)
     ]
 
 

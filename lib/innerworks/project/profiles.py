@@ -27,7 +27,7 @@ def apply_profile(path: Path, name: str) -> list[str]:
     changes = [
         change
         for file in sorted(PROFILES.glob("*.yaml"))
-        for change in _merge(document, read_yaml(file)[name], "")
+        for change in _merge(document, read_yaml(file).get(name, {}), "")
     ]
     result = io.StringIO()
     yaml.dump(document, result)

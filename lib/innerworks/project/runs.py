@@ -150,4 +150,5 @@ def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) 
         competence=_competence(label, read) if "circuits" in records else None,
         claims=_table(label, read, "compgen/claims", TEXT_COLUMNS),
         scrubbing=_table(label, read, "compgen/scrubbing", ("pattern",)),
+        circuits_claims=_table(label, read, "circuits/claims", ("claim",)),
     )

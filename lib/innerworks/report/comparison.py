@@ -2,17 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from itertools import product
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from innerworks.pipeline.files import write_table
-from innerworks.pipeline.params.circuits import UNNAMED_GROUPS, TaskName
+from innerworks.pipeline.params.circuits import PAPER_TASKS, UNNAMED_GROUPS
 from innerworks.pipeline.params.compgen import GRAMMAR
 from innerworks.pipeline.published import COMPGEN_TABLE_2
+from innerworks.report.circuits import claims
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
 from innerworks.report.compgen import across
 from innerworks.report.compgen.names import WHOLE
@@ -44,11 +46,35 @@ def _has_papers_tasks(run: RunSummary) -> bool:
     built_in = set(run.params.get("circuits.tasks") or ())
     own = [group for key, group in run.params.items() if re.fullmatch(r"circuits\.own_tasks\..+\.group", key)]
     # Own tasks of other groups do not enter the means.
-    return (
-        built_in == set(get_args(TaskName))
-        and _groups(run) == _PAPER_GROUPS
-        and not {*own} & {*_PAPER_GROUPS}
-    )
+    return built_in == set(PAPER_TASKS) and _groups(run) == _PAPER_GROUPS and not {*own} & {*_PAPER_GROUPS}
+
+
+def _with_papers_ten(runs: Sequence[RunSummary]) -> list[RunSummary]:
+    """After each run that has further built-in tasks, its part on the paper's ten as a run of its own."""
+    expanded = []
+    for run in runs:
+        expanded.append(run)
+        metrics = run.metrics["circuits"]
+        if run.competence is not None and "paper_tasks.iou.p" in metrics:
+            ten = run.competence[run.competence.task.isin(PAPER_TASKS)]
+            own = {key: metrics[f"paper_tasks.{key}"] for key in _CIRCUIT_KEYS}
+            part = replace(run, label=f"{run.label}, the paper's ten", competence=ten)
+            own["tasks_solved"], params = int(ten.solved.sum()), {**run.params, "circuits.tasks": PAPER_TASKS}
+            expanded.append(replace(part, metrics={"circuits": own}, params=params))
+    return expanded
+
+
+def _verdicts(runs: Sequence[RunSummary]) -> pd.DataFrame:
+    return claims.across({run.label: run.circuits_claims for run in runs if run.circuits_claims is not None})
+
+
+def _verdicts_text(runs: Sequence[RunSummary]) -> str:
+    if (table := _verdicts(runs)).empty:
+        return ""
+    with pd.option_context("display.max_colwidth", None):
+        text = table.set_index("claim").rename_axis(None).to_string(na_rep="-")
+    notes = [f"{run.label} has no verdicts." for run in runs if run.circuits_claims is None]
+    return "\n".join(["Circuits: the paper's claims, with each measure", text, *notes])
 
 
 def _has_papers_corpus(run: RunSummary) -> bool:
@@ -125,7 +151,7 @@ def _tasks_text(runs: Sequence[RunSummary]) -> str:
 
 def _circuits_text(runs: Sequence[RunSummary]) -> str:
     by_task = [run for run in runs if _is_listed_by_task(run)]
-    by_group = [run for run in runs if not _is_listed_by_task(run)]
+    by_group = _with_papers_ten([run for run in runs if not _is_listed_by_task(run)])
     return "\n\n".join(
         text(some) for text, some in ((_groups_text, by_group), (_tasks_text, by_task)) if some
     )
@@ -202,7 +228,9 @@ def _draw(
 
 
 def _write_circuits(runs: Sequence[RunSummary], out: Path) -> None:
-    table = circuits_table(runs)
+    if not (verdicts := _verdicts(runs)).empty:
+        write_table(out / "circuits_claims.csv", verdicts)
+    table = circuits_table(runs := _with_papers_ten(runs))
     write_table(out / "circuits.csv", table)
     if all(map(_is_listed_by_task, runs)):
         return
@@ -259,7 +287,9 @@ def _means_by_task(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, dict
 def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     """Write the tables and figures into `out`, and return the tables as text."""
     # What an earlier comparison left would pass for part of this one.
-    for stem, suffix in product(("circuits", "compgen", *across.STEMS), ("csv", "png", "svg")):
+    for stem, suffix in product(
+        ("circuits", "circuits_claims", "compgen", *across.STEMS), ("csv", "png", "svg")
+    ):
         (out / f"{stem}.{suffix}").unlink(missing_ok=True)
     for study, write in (("circuits", _write_circuits), ("compgen", _write_compgen)):
         if having := _with(study, runs):
@@ -267,7 +297,11 @@ def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     params, conditions = differing_params(runs), differing_conditions(runs)
     write_table(out / "params.csv", params)
     write_table(out / "conditions.csv", conditions)
-    parts = [headlines(runs), across.verdicts_text(_with("compgen", runs))]
+    parts = [
+        headlines(runs),
+        _verdicts_text(_with("circuits", runs)),
+        across.verdicts_text(_with("compgen", runs)),
+    ]
     if not params.empty:
         parts.append(f"Params that differ\n{params.to_string(index=False, max_colwidth=40)}")
     elif len(runs) > 1:

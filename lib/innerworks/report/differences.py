@@ -28,6 +28,7 @@ class RunSummary:
     claims: pd.DataFrame | None = None
     scrubbing: pd.DataFrame | None = None
     """These two are compgen's tables of those names."""
+    circuits_claims: pd.DataFrame | None = None
 
 
 def _differing(runs: Sequence[RunSummary], heading: str, rows: list[list[str]]) -> pd.DataFrame:

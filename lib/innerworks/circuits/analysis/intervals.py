@@ -7,9 +7,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from innerworks.circuits.engine.scores import Circuit, Scores, iou
+from innerworks.circuits.engine.scores import Circuit, Scores, iou, top_mask
 
 _IOU_RESAMPLES = 100  # each ranks every edge of every task anew, and only their spread is used
+_NODE_SHARE = 0.1
 
 
 @dataclass(frozen=True)
@@ -74,15 +75,21 @@ class Bootstrap:
 
     def iou(self, scores: Sequence[Scores], share: float) -> Estimate:
         """[tasks, tasks], with each task's circuit found anew on resampled folds of its pairs."""
-        rng = np.random.default_rng(self.seed)
+        return self.over_folds(scores, lambda some: iou_matrix(some, share))
+
+    def over_folds(
+        self, scores: Sequence[Scores], statistic: Callable[[Sequence[Scores]], NDArray]
+    ) -> Estimate:
+        """Any statistic of all tasks' scores."""
+        rng, folds = np.random.default_rng(self.seed), min(len(s.counts) for s in scores)
+        if all(len(s.counts) == 1 for s in scores):  # learned scores are no sum over pairs
+            return Estimate(value := statistic(scores), value[None], folds)
 
         def resample() -> NDArray:
-            return iou_matrix(
-                [s.of_folds(rng.integers(len(s.counts), size=len(s.counts))) for s in scores], share
-            )
+            return statistic([s.of_folds(rng.integers(len(s.counts), size=len(s.counts))) for s in scores])
 
         resampled = np.array([resample() for _ in range(min(self.resamples, _IOU_RESAMPLES))])
-        return Estimate(iou_matrix(scores, share), resampled, folds=min(len(s.counts) for s in scores))
+        return Estimate(statistic(scores), resampled, folds)
 
 
 def _overlap(first: Circuit, second: Circuit) -> float:
@@ -94,6 +101,15 @@ def iou_matrix(scores: Sequence[Scores], share: float) -> NDArray:
     """[tasks, tasks]: the IoU of the circuits of this size."""
     circuits = [s.top(share) for s in scores]
     return np.array([[_overlap(first, second) for second in circuits] for first in circuits])
+
+
+def node_iou_matrix(scores: Sequence[Scores]) -> NDArray:
+    """[tasks, tasks]: the IoU of the tenth of heads and MLPs with the largest absolute scores."""
+    strengths = [s.nodes().score.abs().to_numpy()[1:] for s in scores]  # the first is the input
+    size = max(1, int(_NODE_SHARE * len(strengths[0])))
+    chosen = np.array([top_mask(strength, size) for strength in strengths], dtype=float)
+    shared = chosen @ chosen.T
+    return shared / (2 * size - shared)
 
 
 def split_half_iou(scores: Scores, share: float) -> float:
@@ -109,6 +125,11 @@ def competence(task: str, arrays: Mapping[str, NDArray], bootstrap: Bootstrap) -
     clean, corrupted = arrays["answers"] if "answers" in arrays else (arrays["clean"], arrays["corrupted"])
     accuracy = stats.binomtest(int((clean > 0).sum()), len(clean))
     accuracy_low, accuracy_high = accuracy.proportion_ci(method="wilson")
+    top_1 = {}
+    if "top_1" in arrays:  # measurements of earlier releases lack it
+        right = stats.binomtest(int(arrays["top_1"].sum()), len(clean))
+        low, high = right.proportion_ci(method="wilson")
+        top_1 = {"top_1": right.statistic, "top_1_low": low, "top_1_high": high}
     gap = {
         name: x.item() for name, x in bootstrap.mean(task, clean - corrupted).columns("gap", "gap_").items()
     }
@@ -121,4 +142,5 @@ def competence(task: str, arrays: Mapping[str, NDArray], bootstrap: Bootstrap) -
         "corrupted": float(corrupted.mean()),
         **gap,
         "solved": bool(accuracy_low > 0.5 and gap["gap_low"] > 0),
+        **top_1,
     }

@@ -10,6 +10,7 @@ After Matryoshka attribution (aryamanarora/matryoshka-attribution). Each step:
 A step depends only on the seed, its number and the state before it, so a resumed run equals an unbroken one.
 """
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -30,7 +31,7 @@ from innerworks.circuits.engine.metrics import WantedMetric
 from innerworks.circuits.engine.model import Model
 from innerworks.circuits.engine.over_batches import Resumable, halving, own_part
 from innerworks.circuits.engine.pairs import AlignedPair, Pair
-from innerworks.circuits.engine.scores import Scores
+from innerworks.circuits.engine.scores import Scores, require_same_graph, require_scores
 from innerworks.circuits.engine.soft_patching import loss_and_gradient
 from innerworks.pipeline import workers
 from innerworks.pipeline.progress import progress
@@ -148,6 +149,8 @@ def learn(
     rate: float | None = None,
     metric: WantedMetric = None,
     seed: int = 0,
+    start: Scores | None = None,
+    share: float | None = None,
     checkpoint: Resumable = None,
 ) -> Scores:
     """Learn a ranking of the edges. The scores are not negative, and only their order has a meaning.
@@ -157,6 +160,8 @@ def learn(
             metric as large as the edges allow, which is far more than the model itself does.
         steps, batch_size, rate: Adam's updates, the pairs in each, and its rate; by default the objective's.
         metric: As for `attribute`.
+        start: Scores whose ranking is improved, in place of the objective's own start.
+        share: The one circuit size to learn for, in place of all sizes.
         checkpoint: A folder in which unfinished work is kept. Only the very same call takes it up.
     """
     if objective not in OBJECTIVES:
@@ -170,9 +175,15 @@ def learn(
         raise messages.too_few(steps=steps, batch_size=batch_size)
     if not 0 < (rate := aim.rate if rate is None else rate) < np.inf:
         raise messages.bad_rate(rate)
+    if share is not None and not 0 < share <= 1:
+        raise messages.bad_share(share)
     batcher = Batcher(model := as_it_is(model), pairs, metric)
+    if start is not None:
+        require_scores(start)
+        require_same_graph(model.graph, start.graph)
     lessons = _Lessons(batcher, batch_size, seed)
-    kept = own_part(checkpoint, batcher, objective, steps, batch_size, rate, seed, shared=True)
+    begun = start and hashlib.sha256(start.values.tobytes()).hexdigest()
+    kept = own_part(checkpoint, batcher, objective, steps, batch_size, rate, seed, begun, share, shared=True)
 
     with torch.inference_mode(False), torch.no_grad():  # the caller's mode would forbid gradients
         state, meta = kept.load() or ({}, {"done": 0})
@@ -180,16 +191,17 @@ def learn(
         if not state:
             zeros = partial(torch.zeros, model.graph.edges)
             state = {"scores": zeros(), "mean": zeros(), "square": zeros()}
-            if aim.starts_from_eap_ig:
+            if start is None and aim.starts_from_eap_ig:
                 some = [batcher.pairs[i] for batch in lessons.batches for i in batch][:_PAIRS_TO_START]
                 start = attribute(model, some, metric=batcher.metric, checkpoint=kept.child("start"))
+            if start is not None:
                 state["scores"] = _from_ranks(start)
         state = {name: tensor.to(model.device) for name, tensor in state.items()}
         for step in progress(
             range(meta["done"], steps), messages.LEARNING, total=steps, initial=meta["done"]
         ):
-            share = aim.share(np.random.default_rng([seed, 0, step]).random())
-            weights = soft_top(state["scores"], share * model.graph.edges)
+            drawn = share or aim.share(np.random.default_rng([seed, 0, step]).random())
+            weights = soft_top(state["scores"], drawn * model.graph.edges)
             _update(state, through_soft_top(weights, lessons.gradient(step, aim, weights)), step, rate)
             if workers.is_leader() and (kept.due() or step + 1 == steps):
                 kept.save(state, {"done": step + 1})

@@ -16,7 +16,7 @@ _COST_OF_A_CELL = 0.25
 
 @dataclass(frozen=True)
 class _Product:
-    """For a circuit that keeps most of these edges."""
+    """For a circuit that keeps many of these edges, and lacks many."""
 
     kept: Tensor
     """[destinations, sources] of 0 and 1."""
@@ -45,13 +45,31 @@ class _Gather:
         return sums.view(tokens, len(self.starts), width).transpose(0, 1)
 
 
-Mixer = _Product | _Gather
+@dataclass(frozen=True)
+class _AllBut:
+    """For a knock-out: the sum of all sources, less the few edges that are missing."""
+
+    sources: int
+    missing: _Gather
+
+    def __call__(self, changes: Tensor) -> Tensor:
+        return changes[: self.sources].sum(0) - self.missing(changes)
+
+
+Mixer = _Product | _Gather | _AllBut
 """From the sources' changes [at least the sources, N, d] to the destinations' [destinations, N, d]."""
 
 
+def _gather(edges: NDArray[np.bool_], device: torch.device) -> _Gather:
+    counts = edges.sum(axis=1)
+    return _Gather(*(torch.tensor(x, device=device) for x in (edges.nonzero()[1], counts.cumsum() - counts)))
+
+
 def mixer(kept: NDArray[np.bool_], device: torch.device, dtype: torch.dtype) -> Mixer:
-    """The cheaper way to sum over these edges [destinations, sources]."""
-    if not 0 < kept.sum() <= kept.shape[1] + _COST_OF_A_CELL * kept.size:
-        return _Product(torch.from_numpy(np.ascontiguousarray(kept)).to(device, dtype))
-    counts = kept.sum(axis=1)
-    return _Gather(*(torch.tensor(x, device=device) for x in (kept.nonzero()[1], counts.cumsum() - counts)))
+    """The cheapest way to sum over these edges [destinations, sources]."""
+    sources, cells = kept.shape[1], _COST_OF_A_CELL * kept.size
+    if 0 < kept.sum() <= sources + cells:
+        return _gather(kept, device)
+    if 0 < (~kept).sum() <= cells / 2:
+        return _AllBut(sources, _gather(~kept, device))
+    return _Product(torch.from_numpy(np.ascontiguousarray(kept)).to(device, dtype))

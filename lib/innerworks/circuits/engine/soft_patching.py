@@ -13,6 +13,7 @@ from torch import Tensor
 from innerworks.circuits.engine.batch import Batch
 from innerworks.circuits.engine.block import LOGITS
 from innerworks.circuits.engine.forward import Trace, sublayer_at
+from innerworks.pipeline.kernels import linear
 
 
 @torch.no_grad()
@@ -21,11 +22,13 @@ def loss_and_gradient(
 ) -> tuple[Tensor, Tensor]:
     """`loss` of the pairs' metrics [B] under these weights [edges], and its gradient at them."""
     model, graph = batch.model, batch.model.graph
-    changes = batch.clean.new_empty(len(graph.sources), batch.clean.numel())
+    changes = batch.clean.new_empty(len(graph.sources), batch.clean.numel(), dtype=model.dtype)
+    kept = weights.to(model.dtype)
     changes[0] = (batch.clean - base.embeddings).flatten()
     passes = []
     for place in graph.places[1:]:
-        shift = (place.into(weights) @ changes[: place.reads]).view(-1, *batch.clean.shape).requires_grad_()
+        shift = linear(place.into(kept), changes[: place.reads].T).float()
+        shift = shift.view(-1, *batch.clean.shape).requires_grad_()
         with torch.enable_grad():
             if place.role is LOGITS:
                 result = loss(batch.measure(base.final + shift[0]))
@@ -38,8 +41,8 @@ def loss_and_gradient(
     value, gradient, at_sources = result.detach(), torch.empty_like(weights), torch.zeros_like(changes)
     while passes:
         place, shift, result = passes.pop()
-        at_result = None if place.role is LOGITS else at_sources[place.nodes]
-        at_inputs = torch.autograd.grad(result, shift, at_result)[0].flatten(1)
-        torch.mm(at_inputs, changes[: place.reads].T, out=place.into(gradient))
-        at_sources[: place.reads].addmm_(place.into(weights).T, at_inputs)
+        at_result = None if place.role is LOGITS else at_sources[place.nodes].float()
+        at_inputs = torch.autograd.grad(result, shift, at_result)[0].flatten(1).to(model.dtype)
+        place.into(gradient).copy_(linear(at_inputs, changes[: place.reads]))
+        at_sources[: place.reads].addmm_(place.into(kept).T, at_inputs)
     return value, gradient

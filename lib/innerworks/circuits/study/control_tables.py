@@ -52,3 +52,13 @@ def scorer_tables(measured: Measurements, graph: Graph, bootstrap: Bootstrap) ->
             for scorer in SCORERS
         ]
     return {"exact_edges": edges, "scorers": pd.DataFrame(correlations)}
+
+
+def equal_sizes(measured: Measurements, graph: Graph, bootstrap: Bootstrap) -> dict[str, pd.DataFrame]:
+    """The size at which each task's circuit is as faithful as was asked."""
+    edges = np.array([arrays["edges"].item() for arrays in measured.tasks.values()])
+    return {
+        "equal_sizes": pd.DataFrame(
+            {"task": list(measured.tasks), "edges": edges, "share": edges / graph.edges}
+        )
+    }

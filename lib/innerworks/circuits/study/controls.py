@@ -1,7 +1,8 @@
 """The costly controls: for each, how it is measured and where it shows in the tables.
 
-To add one, give it a switch under `circuits.controls`, a function of that name in `measuring`, an entry here,
-and its name in the stage `circuits_control`. An entry only points at code, so this file decides no number.
+To add one, give it a switch under `circuits.controls`, a function of that name in `measuring` or
+`other_circuits`, an entry here, and its name in `plans.CONTROLS` and in the stage `circuits_control`.
+An entry only points at code, so this file decides no number.
 """
 
 from __future__ import annotations
@@ -13,7 +14,7 @@ from typing import TYPE_CHECKING
 import pandas as pd
 
 from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.study import control_tables, measuring
+from innerworks.circuits.study import control_tables, measuring, other_circuits
 from innerworks.circuits.study.measurements import Measurements
 from innerworks.pipeline.params.circuits import CircuitsParams
 
@@ -48,5 +49,9 @@ CONTROLS = {
         Control(measuring.second_scorer, variant="eap"),
         Control(measuring.mean_ablation, variant="mean_ablation"),
         Control(measuring.exact_edges, tables=control_tables.scorer_tables),
+        Control(other_circuits.necessity),
+        Control(other_circuits.reworded),
+        Control(other_circuits.learned, variant="learned"),
+        Control(other_circuits.equal_faithfulness, "equal_faithfulness", control_tables.equal_sizes),
     )
 }

@@ -1,14 +1,18 @@
 """Step 1: score a task's edges, on the pairs that find its circuit."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from innerworks.circuits.engine.attribution import attribute
 from innerworks.circuits.engine.learning import learn
 from innerworks.circuits.engine.metrics import Metric, OfLogits, WantedMetric, choose_metric
 from innerworks.circuits.engine.model import Model
+from innerworks.circuits.engine.pairs import Pair
+from innerworks.circuits.engine.scores import Scores
 from innerworks.circuits.model_checks import require_room_for_study
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.pipeline.params.circuits import CircuitsParams
 from innerworks.pipeline.resume import Checkpoint
 from innerworks.pipeline.workers import is_leader
 
@@ -21,6 +25,13 @@ def task_metric(model: Model, pairs: PairSet, wanted: WantedMetric = None) -> Me
     return choose_metric(model.align(pairs.find + pairs.evaluate), None if wanted == "auto" else wanted)
 
 
+def score(params: CircuitsParams, model: Model, pairs: Sequence[Pair], **options: Any) -> Scores:
+    """By the study's scorer."""
+    if params.learns:
+        return learn(model, pairs, params.scorer, seed=params.seed, **params.learning.model_dump(), **options)
+    return attribute(model, pairs, params.steps, method=params.scorer, folds=FOLDS, **options)
+
+
 def find_scores(
     study: Study,
     task: str,
@@ -31,15 +42,7 @@ def find_scores(
     """Score every edge, and save the scores with the name of the metric that later steps use."""
     params, pairs = study.params, PairSet.load(study.pairs(task))
     require_room_for_study(model, params, pairs.find + pairs.evaluate)
-    given: dict[str, Any] = {
-        "metric": task_metric(model, pairs, own_metric or params.metric),
-        "checkpoint": checkpoint,
-    }
-    if params.learns:
-        scores = learn(
-            model, pairs.find, params.scorer, seed=params.seed, **params.learning.model_dump(), **given
-        )
-    else:
-        scores = attribute(model, pairs.find, params.steps, method=params.scorer, folds=FOLDS, **given)
+    metric = task_metric(model, pairs, own_metric or params.metric)
+    scores = score(params, model, pairs.find, metric=metric, checkpoint=checkpoint)
     if is_leader():
         scores.save(study.scores(task))

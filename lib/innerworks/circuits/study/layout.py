@@ -31,6 +31,10 @@ class Study:
         """The file of a task's `PairSet`."""
         return self.data / "pairs" / ("own" if task in self.params.own_tasks else "built_in") / f"{task}.json"
 
+    def reworded(self, task: str) -> Path:
+        """The file of a task's `PairSet` in its second wording."""
+        return self.data / "reworded" / f"{task}.json"
+
     def scores(self, task: str) -> Path:
         """The file of a task's `Scores`."""
         return self.data / "scores" / f"{task}.safetensors"

@@ -1,10 +1,11 @@
 """Step 2: the study's runs of the model on held-out pairs: the cross-task matrix, and each control.
 
-A control's function has the name of its switch in params.yaml, and an entry in `controls.CONTROLS`.
+A control's function has the name of its switch in params.yaml, and an entry in `controls.CONTROLS`. The
+controls that change the circuits themselves are in `other_circuits`.
 """
 
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any, TypeVar
 
@@ -51,15 +52,27 @@ class Experiment:
     checkpoint: Checkpoint
     own_metric: OfLogits | None = None
     """A user's function, of which the scores keep only the name."""
+    reworded: Mapping[str, PairSet] = field(default_factory=dict)
+    """The pairs in their second wording, if the control of that name is on."""
 
     @classmethod
     def read(cls, study: Study, model: Model, checkpoint: Checkpoint | None = None) -> "Experiment":
         """From the files of the earlier steps."""
         pairs = {task: PairSet.load(study.pairs(task)) for task in study.tasks}
         scores = {task: Scores.load(study.scores(task)) for task in study.tasks}
+        reworded = {task: PairSet.load(file) for task in pairs if (file := study.reworded(task)).exists()}
         for task in pairs.values():
             require_room_for_study(model, study.params, task.find + task.evaluate)
-        return cls(study.params, model, pairs, scores, checkpoint or Checkpoint())
+        return cls(study.params, model, pairs, scores, checkpoint or Checkpoint(), reworded=reworded)
+
+    def fewer(self) -> "Experiment":
+        """With each task's first pairs, as many as `controls.pairs` allows."""
+        most = self.params.controls.pairs
+        pairs = {
+            task: replace(every, find=every.find[: most.find], evaluate=every.evaluate[: most.evaluate])
+            for task, every in self.pairs.items()
+        }
+        return replace(self, pairs=pairs)
 
     def circuits(self) -> dict[str, Circuit]:
         """Each task's own."""
@@ -77,7 +90,7 @@ class Experiment:
     def patch(
         self, task: str, sets: Mapping[str, Sequence[Circuit]], ablation: Ablation = "corrupted"
     ) -> Arrays:
-        """`clean` and `corrupted` [pairs], `predictions`, and [circuits, pairs] under each set's name."""
+        """`clean`, `corrupted`, `top_1` [pairs], `predictions`, and [circuits, pairs] for each set."""
         values, predictions = patch_and_predict(
             self.model,
             self.pairs[task].evaluate,
@@ -87,6 +100,10 @@ class Experiment:
         )
         parts = np.split(values[2:], np.cumsum([len(members) for members in sets.values()])[:-1])
         runs = {"clean": values[0], "corrupted": values[1], "predictions": predictions}
+        aligned = self.model.align(self.pairs[task].evaluate)
+        runs["top_1"] = np.array(
+            [top in pair.correct for top, pair in zip(predictions[1], aligned, strict=True)]
+        )
         return runs | dict(zip(sets, parts, strict=True))
 
     def per_task(self, label: str, measure: Callable[[str], Arrays]) -> Measurements:
@@ -150,6 +167,7 @@ def cross_task(experiment: Experiment) -> Measurements:
 
 def sizes(experiment: Experiment) -> Measurements:
     """Each task's own circuit at MIB's sizes, by `absolute` and by `signed` score."""
+    experiment = experiment.fewer()
 
     def measure(task: str) -> Arrays:
         scores = experiment.scores[task]
@@ -166,6 +184,7 @@ def sizes(experiment: Experiment) -> Measurements:
 
 def second_scorer(experiment: Experiment) -> Measurements:
     """The matrix of the circuits that plain EAP finds, with their scores."""
+    experiment = experiment.fewer()
 
     def find(task: str) -> Scores:
         pairs = experiment.pairs[task].find
@@ -177,7 +196,7 @@ def second_scorer(experiment: Experiment) -> Measurements:
 
 def mean_ablation(experiment: Experiment) -> Measurements:
     """The matrix with the edges outside a circuit carrying their means."""
-    return experiment.matrix(messages.MEAN_MATRIX, "mean")
+    return experiment.fewer().matrix(messages.MEAN_MATRIX, "mean")
 
 
 def exact_edges(experiment: Experiment) -> Measurements:

@@ -5,10 +5,13 @@ from dataclasses import replace
 import pandas as pd
 
 from innerworks.circuits.engine.scores import Scores
+from innerworks.circuits.study import ceilings
 from innerworks.circuits.study.controls import CONTROLS
+from innerworks.circuits.study.crossing import Crossing
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measurements import Measurements
 from innerworks.circuits.study.tabulating import Findings
+from innerworks.circuits.study.verdicts import judge_claims
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.files import read_json, write_metrics, write_table, write_text
@@ -18,15 +21,31 @@ from innerworks.pipeline.record import Record, environments, flatten
 def _measured(study: Study, control: str | None = None) -> Measurements:
     """In the study's order of tasks. DVC sees no change where only the keys of `own_tasks` change places."""
     stored = Measurements.load(study.measurements(control))
-    rows = [list(stored.tasks).index(task) for task in study.tasks]
+    order = [task for task in study.tasks if task in stored.tasks]  # not every task has a second wording
+    rows = [list(stored.tasks).index(task) for task in order]
     tasks = {
         task: {
             name: array[rows] if name == "circuits" else array for name, array in stored.tasks[task].items()
         }
-        for task in study.tasks
+        for task in order
     }
-    scores = {task: stored.scores[task] for task in study.tasks if stored.scores}
+    scores = {task: stored.scores[task] for task in order if stored.scores}
     return replace(stored, tasks=tasks, scores=scores)
+
+
+def _tables(findings: Findings) -> dict[str, pd.DataFrame]:
+    """Every table that applies, by the stem of its file."""
+    tables = findings.tables()
+    if not findings.params.learns:
+        tables["iou_by_pairs"] = ceilings.iou_by_pairs(findings)
+    if measured := findings.control("reworded"):
+        tables["reworded"] = ceilings.reworded(findings, measured)
+    if findings.params.tasks:
+        crossing = Crossing(findings)
+        crossed = {"crossed_tests": crossing.tests(), "power": crossing.power()}
+        tables |= {name: table for name, table in crossed.items() if len(table)}
+        tables["claims"] = judge_claims(crossing)
+    return tables
 
 
 def _record(study: Study, findings: Findings, origin: Record | None) -> Record:
@@ -61,7 +80,7 @@ def summarise(study: Study, origin: Record | None = None) -> None:
             control: _measured(study, control.name) for control in CONTROLS.values() if control.is_on(params)
         },
     )
-    tables, verification = findings.tables(), {}
+    tables, verification = _tables(findings), {}
     if params.verify_pairs:
         verification = read_json(study.verification, "verification")
         tables["verification"] = pd.DataFrame([verification])

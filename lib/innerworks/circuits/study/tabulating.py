@@ -1,6 +1,6 @@
-"""Every table of the circuits study, and its headline metrics."""
+"""The matrices of the circuits study, the paper's tests on them, and the headline metrics."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -11,13 +11,13 @@ import pandas as pd
 from scipy.cluster.hierarchy import linkage
 
 from innerworks.circuits import baselines
-from innerworks.circuits.analysis import anatomy
 from innerworks.circuits.analysis.groups import Normalisation, compare, normalise
 from innerworks.circuits.analysis.intervals import (
     Bootstrap,
     Estimate,
     competence,
     iou_matrix,
+    node_iou_matrix,
     split_half_iou,
     stack,
 )
@@ -25,10 +25,9 @@ from innerworks.circuits.engine.preview import NEGLIGIBLE
 from innerworks.circuits.engine.scores import Circuit, Scores
 from innerworks.circuits.study.controls import Control
 from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.study.task_tables import task_tables
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.params.circuits import CircuitsParams
-
-_EXAMPLES = 3
+from innerworks.pipeline.params.circuits import PAPER_TASKS, CircuitsParams
 
 
 @dataclass(frozen=True)
@@ -95,12 +94,37 @@ class Findings:
 
     @cached_property
     def iou(self) -> dict[str, Estimate]:
-        """The IoU matrix of each variant that has circuits of its own."""
-        return {
+        """The IoU matrix of each variant that has circuits of its own, and that of `nodes`."""
+        of_edges = {
             name: self.bootstrap.iou(list(measured.scores.values()), self.params.share)
             for name, measured in self._variants.items()
             if measured.scores
         }
+        return of_edges | {"nodes": self.bootstrap.over_folds(list(self.scores.values()), node_iou_matrix)}
+
+    def control(self, name: str) -> Measurements | None:
+        """What this control measured, if it was run."""
+        return next((measured for control, measured in self.controls.items() if control.name == name), None)
+
+    def necessity(self, removed: str = "circuits") -> Estimate | None:
+        """[circuits, tasks]: the share of each task that is lost without each circuit, if measured."""
+        if (measured := self.control("necessity")) is None:
+            return None
+        return self._faithfulness(measured, removed).map(lambda kept: 1 - kept)
+
+    @cached_property
+    def by_row(self) -> Estimate:
+        """The main matrix as the paper shows it, whatever `statistics.normalise` says."""
+        return self.faithfulness[self.params.scorer].map(lambda values: normalise(values, "row"))
+
+    @property
+    def paper_apart(self) -> bool:
+        """Whether the paper's ten tasks were run beside further built-in ones."""
+        return set(PAPER_TASKS) < set(self.params.tasks)
+
+    def table_name(self, measure: str, variant: str) -> str:
+        """Of a matrix."""
+        return measure if variant == self.params.scorer else f"{measure}_{variant}"
 
     @property
     def _normalisation(self) -> Normalisation:
@@ -115,8 +139,11 @@ class Findings:
             [[baselines.chance_iou(a, b) if len(a) else np.nan for b in circuits] for a in circuits]
         )
 
-    def _members(self, column: str, labels: Sequence[str], solved_only: bool = False) -> list[list[int]]:
-        table = self.competence[self.competence.solved] if solved_only else self.competence
+    def members(self, column: str, labels: Sequence[str], among: str = "all") -> list[list[int]]:
+        """The rows of the tasks that have each label, among `all`, the `solved` or those of the `paper`."""
+        table = self.competence
+        if among != "all":
+            table = table[table.solved if among == "solved" else table.task.isin(PAPER_TASKS)]
         return [table.index[table[column] == label].tolist() for label in labels]
 
     def _matrices(self) -> Iterator[tuple[str, pd.DataFrame]]:
@@ -126,23 +153,28 @@ class Findings:
             table = cells.assign(
                 **matrix.columns("faithfulness"), **normalised, normalised_by=self._normalisation
             )
-            yield "faithfulness" if variant == self.params.scorer else f"faithfulness_{variant}", table
+            yield self.table_name("faithfulness", variant), table
         for variant, matrix in self.iou.items():
             table = cells.assign(**{key: x.clip(0, 1) for key, x in matrix.columns("iou").items()})
             if variant == self.params.scorer:
                 table["chance"] = self._chance(list(self.circuits.values())).ravel()
-            yield "iou" if variant == self.params.scorer else f"iou_{variant}", table
+            yield self.table_name("iou", variant), table
+        if (lost := self.necessity()) and (randoms := self.necessity("random")):
+            floor = randoms.map(lambda x: x.mean(-2, keepdims=True).repeat(len(self.tasks), -2))
+            yield "necessity", cells.assign(**lost.columns("necessity"), **floor.columns("random", "random_"))
 
     @cached_property
     def tests(self) -> pd.DataFrame:
-        """A row for each variant, measure, grouping of the tasks, and choice of all or solved ones."""
+        """A row for each variant, measure, grouping of the tasks, and choice among them."""
         matrices = [(v, "faithfulness", self._normalised(matrix)) for v, matrix in self.faithfulness.items()]
         matrices += [(v, "raw_faithfulness", matrix) for v, matrix in self.faithfulness.items()]
         matrices += [(v, "iou", matrix) for v, matrix in self.iou.items()]
+        if lost := self.necessity():
+            matrices.append((self.params.scorer, "necessity", lost))
         groupings = {"group": self.params.statistics.groups, "answer_type": ("digits", "words")}
-        rows = []
-        for (variant, measure, matrix), column, tasks in product(matrices, groupings, ("all", "solved")):
-            first, second = self._members(column, groupings[column], solved_only=tasks == "solved")
+        choices, rows = ["all", "solved", *["paper"] * self.paper_apart], []
+        for (variant, measure, matrix), column, tasks in product(matrices, groupings, choices):
+            first, second = self.members(column, groupings[column], tasks)
             labels = dict(zip(("first", "second"), groupings[column], strict=True))
             row = compare(matrix, first, second, ordered=measure != "iou")
             rows.append(
@@ -181,7 +213,7 @@ class Findings:
         return table
 
     def _iou_by_size(self) -> pd.DataFrame:
-        scores, members = list(self.scores.values()), self._members("group", self.params.statistics.groups)
+        scores, members = list(self.scores.values()), self.members("group", self.params.statistics.groups)
         rows = []
         for share in baselines.MIB_SHARES:
             matrix = iou_matrix(scores, share)
@@ -196,42 +228,11 @@ class Findings:
             )
         return pd.DataFrame(rows)
 
-    def _clusters(self) -> pd.DataFrame:
+    def _clusters(self, tasks: list[int]) -> pd.DataFrame:
         """Ward's linkage of the faithfulness rows, in scipy's form; empty if a cell is undefined."""
-        rows = self._normalised(self.faithfulness[self.params.scorer]).value
+        rows = self._normalised(self.faithfulness[self.params.scorer]).value[np.ix_(tasks, tasks)]
         merges = linkage(rows, "ward") if len(rows) > 1 and np.isfinite(rows).all() else np.zeros((0, 4))
         return pd.DataFrame(merges, columns=["left", "right", "distance", "size"])
-
-    def _shared_edges(self) -> pd.DataFrame:
-        """What two circuits share: by default, those of the first task in each compared group."""
-        groups = self._members("group", self.params.statistics.groups)
-        leaders = [self.tasks[members[0]] for members in groups if members]
-        default = leaders if len(leaders) == 2 else (self.tasks[0], self.tasks[-1])
-        first, second = self.params.statistics.shared or default
-        a, b = self.circuits[first], self.circuits[second]
-        parts = {"first": a.mask & ~b.mask, "both": a.mask & b.mask, "second": b.mask & ~a.mask}
-        return pd.concat(
-            anatomy.edges_by_node(Circuit(a.graph, mask)).assign(part=part, part_edges=mask.sum())
-            for part, mask in parts.items()
-        ).assign(first=first, second=second)
-
-    def _per_task(self, table: Callable[[str], pd.DataFrame]) -> pd.DataFrame:
-        return pd.concat({task: table(task) for task in self.tasks}, names=["task"]).reset_index(level=0)
-
-    def _sources(self, task: str) -> pd.DataFrame:
-        pairs = self.pairs[task]
-        counts = {"pairs that find the circuit": len(pairs.find), "pairs that evaluate": len(pairs.evaluate)}
-        counts |= {f"rows dropped: {reason}": n for reason, n in pairs.source.get("dropped", {}).items()}
-        source = {"source": pairs.source["name"], "sha256": pairs.source.get("sha256")}
-        return pd.DataFrame({**source, "item": list(counts), "count": list(counts.values())})
-
-    def _examples(self, task: str) -> pd.DataFrame:
-        """The first few pairs as they were scored, beside what holds for all that evaluate the task."""
-        preview = self.measured.previews[task]
-        mean = preview.probability.mean()
-        return preview.head(_EXAMPLES).assign(
-            metric=self.scores[task].metric, mean_probability=mean, negligible=mean < NEGLIGIBLE
-        )
 
     def tables(self) -> dict[str, pd.DataFrame]:
         """Every table that applies, by the stem of its file."""
@@ -240,20 +241,15 @@ class Findings:
             **dict(self._matrices()),
             "baselines": self.baselines,
             "iou_by_size": self._iou_by_size(),
-            "edges_by_node": self._per_task(
-                lambda task: anatomy.nodes(self.scores[task], self.circuits[task])
-            ),
-            "connected_edges": self._per_task(
-                lambda task: anatomy.connected_edges(self.scores[task], self.circuits[task])
-            ),
-            "strongest_edges": self._per_task(lambda task: anatomy.strongest_edges(self.scores[task])),
-            "sources": self._per_task(self._sources),
+            **task_tables(self),
         }
-        if self.measured.previews:  # measurements of earlier releases have none
-            tables["examples"] = self._per_task(self._examples)
         if len(self.tasks) > 1:
-            tables |= {"clusters": self._clusters(), "shared_edges": self._shared_edges()}
-        if all(self._members("group", self.params.statistics.groups)):
+            tables["clusters"] = self._clusters(list(range(len(self.tasks))))
+        if self.paper_apart:
+            tables["clusters_paper"] = self._clusters(
+                [i for i, t in enumerate(self.tasks) if t in PAPER_TASKS]
+            )
+        if all(self.members("group", self.params.statistics.groups)):
             tables["tests"] = self.tests
         for control, measured in self.controls.items():
             if control.tables:
@@ -280,4 +276,5 @@ class Findings:
             "own_faithfulness": rounded(self.baselines.own[self.competence.solved].mean()),
             **measures("all"),
             "solved": measures("solved"),
+            **({"paper_tasks": measures("paper")} if self.paper_apart else {}),
         }

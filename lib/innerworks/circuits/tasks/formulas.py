@@ -53,38 +53,34 @@ class Formula(NamedTuple):
         return ("{} {} ({} {} {})" if self.binds_right else "({} {} {}) {} {}").format(*self)
 
 
-def _differing_in(
-    rng: Random, operands: Sequence[str], largest: int, digits: range = _DIGITS
-) -> tuple[Formula, Formula]:
+def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[Formula, Formula]:
     """Two formulas that differ in one operand and in their values, natural numbers up to `largest`."""
     while True:
-        a, b, c = rng.choices(digits, k=3)
+        a, b, c = rng.choices(_DIGITS, k=3)
         first, second = rng.choices(list(_OPERATORS), k=2)
         formula = Formula(a, first, b, second, c)
-        other = formula._replace(**{rng.choice(operands): rng.choice(digits)})  # type: ignore[arg-type]
+        other = formula._replace(**{rng.choice(operands): rng.choice(_DIGITS)})  # type: ignore[arg-type]
         if formula.value != other.value and all(1 <= f.value <= largest for f in (formula, other)):
             return formula, other
 
 
-def arithmetic(rng: Random, prompt: str = "The answer to '{} =' is", largest_operand: int = 9) -> Contrast:
+def arithmetic(rng: Random, prompt: str = "The answer to '{} =' is") -> Contrast:
     """Calculate a formula in digits. Answers are one digit, and so one token."""
-    formulas = _differing_in(rng, "abc", 9, _DIGITS[:largest_operand])
+    formulas = _differing_in(rng, "abc", 9)
     x, y = (Item(prompt.format(f.digits), f" {f.value}") for f in formulas)
     return x, y
 
 
-def arithmetic_words(rng: Random, prompt: str = "The answer to '{} equals' is", largest_operand: int = 9) -> Contrast:
+def arithmetic_words(rng: Random, prompt: str = "The answer to '{} equals' is") -> Contrast:
     """Calculate a formula in words."""
-    formulas = _differing_in(rng, "abc", 9, _DIGITS[:largest_operand])
+    formulas = _differing_in(rng, "abc", 9)
     x, y = (Item(prompt.format(f.words), f" {NUMBERS[f.value]}") for f in formulas)
     return x, y
 
 
 def spell_out(rng: Random, prompt: str = "The spellout version '{} =' is") -> Contrast:
     """Put a formula into words. The first operand differs, since the answer's first token is scored."""
-    x, y = (
-        Item(prompt.format(f.digits), f" {f.words}") for f in _differing_in(rng, "a", 99)
-    )
+    x, y = (Item(prompt.format(f.digits), f" {f.words}") for f in _differing_in(rng, "a", 99))
     return x, y
 
 
@@ -115,4 +111,13 @@ BRACKETING_FEW_SHOT = Wording(
         Item("6 + 9 * 2 =", " 6 + (9 * 2)"),
     ),
     draw=partial(formula_bracketing, prompt="{} ="),
+)
+BRACKETING_SECOND = Wording(
+    instruction="Show with parentheses which operation comes first.",
+    first_examples=(
+        Item("3 + 5 * 8 becomes", " 3 + (5 * 8)"),
+        Item("3 * 5 + 8 becomes", " (3 * 5) + 8"),
+        Item("7 + 2 * 6 becomes", " 7 + (2 * 6)"),
+    ),
+    draw=partial(formula_bracketing, prompt="{} becomes"),
 )

@@ -4,26 +4,12 @@ from random import Random
 from typing import Any
 
 from innerworks.circuits.engine.pairs import Pair, align_pair
-from innerworks.circuits.tasks import formulas, language, word_problems
+from innerworks.circuits.tasks.catalogue import TASKS as TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.tasks.size_rule import follows_size_rule
-from innerworks.circuits.tasks.task import Contrast, Item, Task
+from innerworks.circuits.tasks.task import Contrast, Item
 from innerworks.pipeline.errors import InputError
 
-TASKS = {
-    "arithmetic": Task(formulas.arithmetic, "calculation", "digits"),
-    "arithmetic_words": Task(formulas.arithmetic_words, "calculation", "words"),
-    "formula_bracketing": Task(
-        formulas.formula_bracketing, "calculation", "digits", formulas.BRACKETING_FEW_SHOT
-    ),
-    "word_problem": Task(word_problems.word_problem, "calculation", "digits"),
-    "spell_out": Task(formulas.spell_out, "language", "words"),
-    "to_formula": Task(formulas.to_formula, "language", "digits"),
-    "sentence_bracketing": Task(language.sentence_bracketing, "language", "words"),
-    "agreement": Task(language.agreement, "language", "words"),
-    "pronoun": Task(language.pronoun, "language", "words"),
-    "hypernym": Task(language.hypernym, "language", "words"),
-}
 _PATIENCE = 20_000  # draws in a row that give no new pair
 
 
@@ -57,7 +43,6 @@ def generate(
     examples: int = 0,
     seed: int = 0,
     balanced: bool = False,
-    largest_operand: int = 9,
     operations: int = 1,
     reworded: bool = False,
 ) -> PairSet:
@@ -65,14 +50,14 @@ def generate(
 
     Args:
         balanced: Every other pair of a calculation goes against the size rule.
-        largest_operand: Of the two arithmetic tasks.
         operations: In a word problem, 1 or 2.
         reworded: Use the task's second wording, with numbers and words that are drawn anew.
     """
     if name not in TASKS:
         raise InputError(f"There is no task {name!r}. The tasks are {', '.join(TASKS)}.")
     task = TASKS[name].reworded() if reworded else TASKS[name]
-    task = task.with_options(largest_operand=largest_operand, operations=operations)
+    if name == "word_problem":
+        task = task.with_options(operations=operations)
     rng = Random(f"{name} {seed}" + " reworded" * reworded)
     before, wording = task.preamble(examples), task.wording(examples)
     owners = {item.prompt: "examples" for item in task.worked_examples(examples)}

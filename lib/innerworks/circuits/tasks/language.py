@@ -65,8 +65,7 @@ def sentence_bracketing(rng: Random, prompt: str = "The result of syntactic pars
     parses = f"{noun.capitalize()} ({verb} {modifier}.)", f"({modifier.capitalize()} {noun}) {verb}."
     sentences = (parse.replace("(", "").replace(")", "") for parse in parses)
     x, y = (
-        Item(prompt.format(sentence), f" {parse}")
-        for sentence, parse in zip(sentences, parses, strict=True)
+        Item(prompt.format(sentence), f" {parse}") for sentence, parse in zip(sentences, parses, strict=True)
     )
     return x, y
 

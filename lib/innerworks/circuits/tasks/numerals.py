@@ -71,5 +71,7 @@ def name_operator(rng: Random, prompt: str = "The operation in '{} {} {}' is") -
     """Name the operation that a formula shows."""
     a, b = rng.choice(range(1, 30)), rng.choice(_DIGITS)
     names = {"+": "addition", "-": "subtraction", "*": "multiplication"}
-    x, y = (Item(prompt.format(a, operator, b), f" {names[operator]}") for operator in rng.sample(list(names), 2))
+    x, y = (
+        Item(prompt.format(a, operator, b), f" {names[operator]}") for operator in rng.sample(list(names), 2)
+    )
     return x, y

@@ -1,4 +1,4 @@
-"""The rule of thumb that answers most calculation pairs: the prompt with the larger number has the larger answer."""
+"""The rule of thumb for calculation pairs: the prompt with the larger number has the larger answer."""
 
 import re
 
@@ -6,7 +6,7 @@ from innerworks.circuits.tasks.formulas import NUMBERS
 from innerworks.circuits.tasks.task import Contrast
 
 _SIZES = {word: size for size, word in enumerate(NUMBERS)}
-_SIZES |= {"smaller": 0, "larger": 1, "negative": 0, "positive": 1}
+_SIZES |= {"negative": 0, "positive": 1}
 
 
 def _total(text: str) -> int:

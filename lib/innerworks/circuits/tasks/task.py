@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import cycle, islice
 from random import Random
 from typing import Literal, NamedTuple
 
@@ -28,6 +29,7 @@ class Wording:
 
 
 FewShot = Wording
+_UNPATTERNED = (0, 1, 1, 0, 1, 0, 0, 0, 1, 1, 0, 1)
 
 
 def worded(draw: Callable[..., Contrast], prompt: str, instruction: str = "") -> Wording:
@@ -49,28 +51,34 @@ class Task:
     """Whether the two answers are numbers, only the prompt has any, or neither does."""
     ranked: bool = False
     """Whether one answer is larger than the other, so that the size rule could guess it."""
-    options: tuple[str, ...] = ()
-    """The keys of `circuits.pairs` that its draws take as arguments."""
+    instructed: bool = False
+    """Whether `few_shot` is used without worked examples too, since the prompt needs its instruction."""
+    more_examples: bool = False
+    """Four times as many, in no pattern. After a few that alternate, small models go on alternating."""
 
     def reworded(self) -> "Task":
         """The same task with its two wordings exchanged."""
         assert self.second is not None
-        return replace(self, draw=self.second.draw, few_shot=self.second, second=self.wording(1))
+        return replace(
+            self, draw=self.second.draw, few_shot=self.second, second=self.wording(1), instructed=True
+        )
 
     def with_options(self, **options: int) -> "Task":
-        """The task whose main wording is drawn with those of the options that it takes."""
-        taken = {key: options[key] for key in self.options}
-        few_shot = self.few_shot and replace(self.few_shot, draw=partial(self.few_shot.draw, **taken))
-        return replace(self, draw=partial(self.draw, **taken), few_shot=few_shot)
+        """The task whose main wording is drawn with these arguments."""
+        few_shot = self.few_shot and replace(self.few_shot, draw=partial(self.few_shot.draw, **options))
+        return replace(self, draw=partial(self.draw, **options), few_shot=few_shot)
 
     def wording(self, examples: int) -> Wording:
         """The wording for prompts with so many worked examples."""
-        return self.few_shot if examples and self.few_shot else Wording("", (), self.draw)
+        return (
+            self.few_shot if self.few_shot and (examples or self.instructed) else Wording("", (), self.draw)
+        )
 
     def worked_examples(self, count: int) -> list[Item]:
         """The same for every pair and seed, so that they are part of the prompt and are computed once."""
         rng, wording = Random("examples"), self.wording(count)
-        drawn = [wording.draw(rng)[number % 2] for number in range(count)]
+        count, sides = (4 * count, _UNPATTERNED) if self.more_examples else (count, (0, 1))
+        drawn = [wording.draw(rng)[side] for side in islice(cycle(sides), count)]
         return [*wording.first_examples, *drawn][:count]
 
     def preamble(self, examples: int) -> str:

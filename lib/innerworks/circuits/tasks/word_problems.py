@@ -19,18 +19,54 @@ class _Story(NamedTuple):
 
 
 _ONE_OPERATION = (
-    _Story(add, "{name} has {a} {things} and buys {b} more. How many in all?", "{name} owns {a} {things} and gets {b} more. What is the total?"),
-    _Story(add, "{name} found {a} {things} and then {b} more. How many in all?", "{name} took {a} {things}, then another {b}. What is the total?"),
-    _Story(sub, "{name} has {a} {things} and loses {b}. How many are left?", "{name} owns {a} {things} and drops {b}. What remains?"),
-    _Story(sub, "{name} had {a} {things} and sold {b}. How many are left?", "{name} held {a} {things} and gave away {b}. What remains?"),
-    _Story(mul, "{name} has {a} bags of {b} {things}. How many {things} in all?", "{name} fills {a} boxes with {b} {things} each. What is the total?"),
+    _Story(
+        add,
+        "{name} has {a} {things} and buys {b} more. How many in all?",
+        "{name} owns {a} {things} and gets {b} more. What is the total?",
+    ),
+    _Story(
+        add,
+        "{name} found {a} {things} and then {b} more. How many in all?",
+        "{name} took {a} {things}, then another {b}. What is the total?",
+    ),
+    _Story(
+        sub,
+        "{name} has {a} {things} and loses {b}. How many are left?",
+        "{name} owns {a} {things} and drops {b}. What remains?",
+    ),
+    _Story(
+        sub,
+        "{name} had {a} {things} and sold {b}. How many are left?",
+        "{name} held {a} {things} and gave away {b}. What remains?",
+    ),
+    _Story(
+        mul,
+        "{name} has {a} bags of {b} {things}. How many {things} in all?",
+        "{name} fills {a} boxes with {b} {things} each. What is the total?",
+    ),
 )
 # Each opens with a number that does not matter, and has a subtraction for pairs against the size rule.
 _TWO_OPERATIONS = (
-    _Story(lambda a, b, c: a + b - c, "{name} is {idle} and has {a} {things}, buys {b} and loses {c}. How many are left?", "At age {idle}, {name} owns {a} {things}, gets {b} and drops {c}. What remains?"),
-    _Story(lambda a, b, c: a - b + c, "{name} is {idle} and has {a} {things}, sells {b} and finds {c}. How many are left?", "At age {idle}, {name} owns {a} {things}, drops {b} and wins {c}. What remains?"),
-    _Story(lambda a, b, c: a - b - c, "In room {idle}, {name} has {a} {things}, sells {b} and loses {c}. How many are left?", "On day {idle}, {name} owns {a} {things}, gives away {b} and drops {c}. What remains?"),
-    _Story(lambda a, b, c: a * b - c, "In room {idle}, {name} has {a} bags of {b} {things} and loses {c}. How many are left?", "On day {idle}, {name} fills {a} boxes with {b} {things} each and drops {c}. What remains?"),
+    _Story(
+        lambda a, b, c: a + b - c,
+        "{name} is {idle} and has {a} {things}, buys {b} and loses {c}. How many are left?",
+        "At age {idle}, {name} owns {a} {things}, gets {b} and drops {c}. What remains?",
+    ),
+    _Story(
+        lambda a, b, c: a - b + c,
+        "{name} is {idle} and has {a} {things}, sells {b} and finds {c}. How many are left?",
+        "At age {idle}, {name} owns {a} {things}, drops {b} and wins {c}. What remains?",
+    ),
+    _Story(
+        lambda a, b, c: a - b - c,
+        "In room {idle}, {name} has {a} {things}, sells {b} and loses {c}. How many are left?",
+        "On day {idle}, {name} owns {a} {things}, gives away {b} and drops {c}. What remains?",
+    ),
+    _Story(
+        lambda a, b, c: a * b - c,
+        "In room {idle}, {name} has {a} bags of {b} {things} and loses {c}. How many are left?",
+        "On day {idle}, {name} fills {a} boxes with {b} {things} each and drops {c}. What remains?",
+    ),
 )
 
 
@@ -66,7 +102,9 @@ def word_problem(rng: Random, operations: int = 1, retold: bool = False) -> Cont
         words["idle"] = rng.randint(4, 9)
     text, frame = (story.retold, "{} Answer:") if retold else (story.told, _FRAME)
     x, y = (
-        question(text.format(**dict(zip("abc", numbers, strict=False)), **words), story.solve(*numbers), frame)
+        question(
+            text.format(**dict(zip("abc", numbers, strict=False)), **words), story.solve(*numbers), frame
+        )
         for numbers in (_two_numbers if operations == 1 else _three_numbers)(rng, story.solve)
     )
     return x, y

@@ -1,6 +1,6 @@
 """The `models` and `circuits` sections of params.yaml."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
@@ -17,7 +17,17 @@ TaskName = Literal[
     "agreement",
     "pronoun",
     "hypernym",
+    "missing_term",
+    "sign",
+    "check_sum",
+    "divisible",
+    "copy_number",
+    "recall_number",
+    "look_up",
+    "same_number",
+    "name_operator",
 ]
+PAPER_TASKS: tuple[str, ...] = get_args(TaskName)[:10]
 ScorerName = Literal["eap-ig", "eap", "midpoint", "match", "maximise"]
 MetricName = Literal["auto", "logit_diff", "prob_diff", "kl"]
 UNNAMED_GROUPS = ("first group", "second group")
@@ -69,6 +79,15 @@ class PairParams(_Prompts):
     evaluate: PairCount
     examples: Annotated[int, Field(ge=0, le=16)]
     word_problems: Text
+    balanced: bool = False
+    operations: Annotated[int, Field(ge=1, le=2)] = 1
+
+
+class ControlPairs(Section):
+    """The most pairs per task that a costly control uses. None takes all."""
+
+    find: PairCount | None = None
+    evaluate: PairCount | None = None
 
 
 class ControlParams(Section):
@@ -80,6 +99,11 @@ class ControlParams(Section):
     second_scorer: bool
     mean_ablation: bool
     exact_edges: Count
+    necessity: bool = False
+    reworded: bool = False
+    learned: bool = False
+    equal_faithfulness: Annotated[float, Field(ge=0, le=1)] = 0
+    pairs: ControlPairs = ControlPairs()
 
 
 class LearningParams(Section):
@@ -144,10 +168,19 @@ class CircuitsParams(Section):
         """Whether the scores are learned, and not attributed."""
         return self.scorer in ("match", "maximise")
 
+    @property
+    def rewordable(self) -> list[str]:
+        """The tasks that have a second wording: the built-in ones, but for word problems from a file."""
+        return [t for t in self.tasks if t != "word_problem" or self.pairs.word_problems == "generated"]
+
     def conflict(self) -> str | None:
         """Why the scorer, the metric and the controls do not go together, if they do not."""
         if self.controls.second_scorer and self.scorer == "eap":
             return "the control second_scorer is plain EAP, which is the scorer already"
+        if self.controls.learned and self.learns:
+            return f"the control learned starts from attributed scores, and the scorer {self.scorer} learns"
+        if self.controls.reworded and not self.rewordable:
+            return "the control reworded needs a generated built-in task, since no other has a second wording"
         at_clean = (
             self.scorer in ("eap", "midpoint") or self.controls.second_scorer or self.controls.exact_edges
         )

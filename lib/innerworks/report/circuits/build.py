@@ -8,8 +8,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from innerworks.pipeline.files import write_table
-from innerworks.report.circuits import anatomy, controls, overlap, summaries
-from innerworks.report.circuits.results import Results
+from innerworks.report.circuits import anatomy, ceilings, claims, controls, crossing, overlap, summaries
+from innerworks.report.circuits.results import PapersTen, Results
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.style import save
 
@@ -39,8 +39,8 @@ class _Report:
         """A single task's overlap with itself says nothing, and its faithfulness is one number."""
         if len(self.results.tasks) > 1:
             self.figure(name, title, caption, partial(overlap.heat_map, name=name, title=title), needs=name)
-        elif name.startswith("faithfulness_") and name in self.results:
-            columns = ["task", "faithfulness", "low", "high"]
+        elif name.startswith(("faithfulness_", "necessity")) and name in self.results:
+            columns = ["task", name.partition("_")[0], "low", "high", *["random"] * (name == "necessity")]
             self.summary(name, title, caption, lambda results: results[name][columns])
 
     def table(self, name: str, title: str, caption: str) -> None:
@@ -58,7 +58,10 @@ class _Report:
 def _tasks(report: _Report) -> None:
     results = report.results
     note = summaries.negligible_note(results)
+    if "claims" in results:
+        report.summary("claims", "The paper's claims", claims.caption(results), claims.table)
     caption = (
+        "Accuracy is of the choice between a pair's two answers, and top 1 of the model's own next token. "
         "Faithfulness is the share of the gap between clean and corrupted prompts that the task's own "
         "circuit restores on held-out pairs. Split-half IoU is the overlap of the circuits that two halves "
         "of its pairs give."
@@ -98,6 +101,36 @@ def _overlap(report: _Report) -> None:
         )
     if results.has_test and results.groups:
         _group_test(report, *results.groups)
+    report.figure(
+        "crossed_tests",
+        "Calculation or numbers?",
+        "How much more the tasks that calculate overlap with each other than with tasks that involve "
+        "numbers in the same way, and likewise for tasks that answer with a number. p is not corrected here.",
+        crossing.effects,
+        needs="crossed_tests",
+    )
+    report.figure(
+        "power",
+        "What those tests can find",
+        "Effects are planted in this run's matrices, under shuffled labels. The paper reports differences of "
+        "0.3 in faithfulness and 0.04 in IoU, or more.",
+        crossing.power,
+        needs="power",
+    )
+
+
+def _papers_ten(report: _Report) -> None:
+    every, report.results, report.section = (
+        report.results,
+        PapersTen(report.results.folder),
+        "The paper's ten tasks",
+    )
+    for name, title in {"iou": "Structural overlap", "faithfulness": "Cross-task faithfulness"}.items():
+        draw = partial(overlap.heat_map, name=name, title=f"{title} of the paper's ten")
+        report.figure(f"{name}_paper", title, "The paper's part of the matrix above.", draw)
+    if not report.results["clusters"].empty:
+        report.figure("dendrogram_paper", "Clusters", "Of that part alone.", overlap.dendrogram)
+    report.results = every
 
 
 def _group_test(report: _Report, first: str, second: str) -> None:
@@ -131,6 +164,45 @@ def _controls(report: _Report) -> None:
         controls.baselines,
     )
     report.figure("iou_by_size", "Overlap over size", "Means, at MIB's circuit sizes.", controls.iou_by_size)
+    report.figure(
+        "iou_by_pairs",
+        "Overlap over the number of pairs",
+        "While a task's overlap with itself still rises, part of its circuit is chance.",
+        ceilings.iou_by_pairs,
+        needs="iou_by_pairs",
+    )
+    report.figure(
+        "reworded",
+        "Second wordings",
+        "What a task shares with itself in other words is the ceiling for what it shares with another.",
+        ceilings.reworded,
+        needs="reworded",
+    )
+    report.heat_map(
+        "iou_nodes", "Overlap of nodes", "Of the tenth of heads and MLPs with the largest absolute scores."
+    )
+    report.heat_map(
+        "necessity",
+        "Necessity",
+        "One less the faithfulness of all edges outside a circuit. The last row removes random edges "
+        "that match the column's own circuit by layer and type.",
+    )
+    report.heat_map(
+        "iou_learned",
+        "Structural overlap of learned circuits",
+        "They start as those above, so some of it is inherited.",
+    )
+    report.heat_map(
+        "faithfulness_learned",
+        "Faithfulness of learned circuits",
+        "Each has learned to match the model on its own task.",
+    )
+    report.heat_map(
+        "faithfulness_equal_faithfulness",
+        "Faithfulness of equally faithful circuits",
+        "Each circuit is as large as its own task needs, and a larger one serves every task better.",
+    )
+    report.table("equal_sizes", "Their sizes", "Chosen on pairs that found the scores, to within a quarter.")
     report.figure(
         "faithfulness_by_size",
         "Faithfulness over size",
@@ -179,6 +251,8 @@ def build(root: str | Path = ".") -> None:
     _tasks(report)
     if report.results.has_edges:
         _overlap(report)
+        if "clusters_paper" in report.results:
+            _papers_ten(report)
         _controls(report)
         _circuits(report)
     write_contents(report.root / PLOTS, report.items)

@@ -8,7 +8,12 @@ from scipy.cluster import hierarchy
 from innerworks.report.circuits.results import Results, error_bars
 from innerworks.report.style import COLOURS, MARKERS, figure
 
-_VARIANTS = {"eap-ig": "EAP-IG", "eap": "plain EAP", "mean_ablation": "mean ablation"}
+_VARIANTS = {
+    "eap-ig": "EAP-IG",
+    "eap": "plain EAP",
+    "mean_ablation": "mean ablation",
+    "equal_faithfulness": "equally faithful",
+}
 
 
 def competence(results: Results) -> Figure:
@@ -16,14 +21,20 @@ def competence(results: Results) -> Figure:
     table = results["competence"]
     fig, axes = figure(8, 1.5 + 0.28 * len(table), 1, 2, sharey=True)
     panels = (
-        ("accuracy", 0.5, "Pairs with the correct answer ahead"),
+        ("accuracy", 0.5, "Accuracy"),
         ("gap", 0, "Metric, clean - corrupted"),
     )
     for ax, (column, chance, label) in zip(axes, panels, strict=True):
         errors = error_bars(table, column, f"{column}_low", f"{column}_high")
-        ax.errorbar(table[column], range(len(table)), xerr=errors, fmt="o", capsize=2)
+        ax.errorbar(table[column], range(len(table)), xerr=errors, fmt="o", capsize=2, label="of two answers")
         ax.axvline(chance, color="grey", linestyle=":")
         ax.set_xlabel(label)
+    if "top_1" in table:
+        errors, places = error_bars(table, "top_1", "top_1_low", "top_1_high"), np.arange(len(table)) + 0.3
+        axes[0].errorbar(
+            table.top_1, places, xerr=errors, fmt="s", markersize=4, label="of all tokens (top 1)"
+        )
+        axes[0].legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     results.label_axis(axes[0].yaxis, results.tasks)
     axes[0].invert_yaxis()
     results.sign(fig, "Competence, with 95% intervals")
@@ -31,15 +42,19 @@ def competence(results: Results) -> Figure:
 
 
 def heat_map(results: Results, name: str, title: str) -> Figure:
-    """The table `name`, a matrix of IoU or of faithfulness."""
+    """The table `name`, a matrix of IoU, faithfulness or necessity."""
     table, tasks = results[name], results.tasks
     is_iou = "iou" in table
     # Dividing by the diagonal serves the group test. Without one, it would only hide the values.
-    by = table.normalised_by.iloc[0] if results.has_test and not is_iou else "none"
-    shown = "iou" if is_iou else "faithfulness" if by == "none" else "normalised"
+    by = table.normalised_by.iloc[0] if results.has_test and "normalised" in table else "none"
+    shown = name.partition("_")[0] if by == "none" else "normalised"
     values = table[shown].to_numpy(float).reshape(len(tasks), -1)
+    if name == "necessity":
+        values = np.vstack([values, table.random.head(len(tasks))])
     # A circuit's IoU with itself is 1 by definition, so it is left grey and takes none of the scale.
-    coloured = np.ma.masked_where(~np.isfinite(values) | (is_iou & np.eye(len(tasks), dtype=bool)), values)
+    coloured = np.ma.masked_where(
+        ~np.isfinite(values) | (is_iou & np.eye(len(values), len(tasks), dtype=bool)), values
+    )
     bottom, top = (
         coloured.compressed().min(initial=0),
         coloured.compressed().max(initial=0.01 if is_iou else 1),
@@ -66,7 +81,12 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
     results.label_axis(ax.xaxis, tasks, rotation=40, ha="right", rotation_mode="anchor")
     results.label_axis(ax.yaxis, tasks)
     scale = "IoU"
-    if not is_iou:
+    if name == "necessity":
+        scale = "Share of the task that is lost"
+        ax.set_yticks([len(tasks)], ["matched random"], minor=True)
+        ax.axhline(len(tasks) - 0.5, color="white", linewidth=3)
+        ax.set(xlabel="Evaluated on", ylabel="Without the circuit of")
+    elif not is_iou:
         scale = "Faithfulness" + ("" if by == "none" else f", each {by} over its diagonal")
         ax.set(xlabel="Evaluated on", ylabel="Circuit of")
     fig.colorbar(image, label=scale, shrink=0.8)

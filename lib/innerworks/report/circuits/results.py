@@ -10,9 +10,10 @@ from matplotlib.figure import Figure
 from matplotlib.text import Text
 
 from innerworks.pipeline.files import read_json, read_table
+from innerworks.pipeline.params.circuits import PAPER_TASKS
 
 SCORED_TEXT = ("prompt", "correct", "incorrect", "top")
-_TEXT = ("task", "circuit", "group", "first", "second", "source", "sha256", *SCORED_TEXT)
+_TEXT = ("task", "circuit", "group", "first", "second", "source", "sha256", "claim", *SCORED_TEXT)
 
 
 class Results:
@@ -44,8 +45,15 @@ class Results:
         return list(self.competence.index)
 
     def label(self, task: str) -> str:
-        """A task's name in figures, with a dagger if it is not solved."""
-        return task.replace("_", " ") + ("" if self.competence.solved[task] else " †")
+        """A task's name in figures: with a dagger if it is not solved, or a star if it is mostly wrong."""
+        mark = " *" * (task in self.mostly_wrong) if self.competence.solved[task] else " †"
+        return task.replace("_", " ") + mark
+
+    @cached_property
+    def mostly_wrong(self) -> list[str]:
+        """The tasks on which the model's own next token is right less than half of the time."""
+        table = self.competence
+        return list(table.index[table.top_1 < 0.5]) if "top_1" in table else []
 
     def in_first_group(self, task: str) -> bool:
         """Whether a task is in the first compared group, which figures set in bold."""
@@ -98,8 +106,18 @@ class Results:
             key += f"  † Not solved by this model: {', '.join(unsolved)}."
         else:
             key += "  All tasks are solved." if len(self.tasks) > 1 else "  The task is solved."
+        if any(text.get_text().endswith(" *") for text in fig.findobj(Text)):
+            key += "  * The model prefers the right of two answers, but its own is mostly wrong."
         fig.suptitle(f"{title} ({model})", fontsize=11)
         fig.supxlabel(key.strip(), fontsize=8, wrap=True)
+
+
+class PapersTen(Results):
+    """Of a run with further tasks, only what concerns the paper's."""
+
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        table = super().__getitem__("clusters_paper" if name == "clusters" else name)
+        return table[table.filter(["task", "circuit"]).isin(PAPER_TASKS).all(axis=1)]
 
 
 def error_bars(table: pd.DataFrame, value: str, low: str, high: str) -> np.ndarray:

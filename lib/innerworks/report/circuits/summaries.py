@@ -4,6 +4,7 @@ import json
 
 import pandas as pd
 
+from innerworks.pipeline.params.circuits import PAPER_TASKS
 from innerworks.report.circuits.published import TABLE_2, is_the_papers_comparison
 from innerworks.report.circuits.results import SCORED_TEXT, Results
 
@@ -58,6 +59,7 @@ def main_numbers(results: Results) -> pd.DataFrame:
         "held-out pairs": table.pairs,
         "solved": table.solved.map({True: "yes", False: "no"}),
         "accuracy": table.accuracy.map(_number),
+        **({"top 1": table.top_1.map(_number)} if "top_1" in table else {}),
         "edges": table.circuit_edges,
         "faithfulness": table.own.map(_number),
         "95% interval": table.own_low.map(_number) + " to " + table.own_high.map(_number),
@@ -74,19 +76,21 @@ def main_numbers(results: Results) -> pd.DataFrame:
 def published_applies(results: Results) -> bool:
     """Whether this run makes the comparison that the paper's Table 2 reports."""
     sources = results["sources"].groupby("task").source.first()
-    return is_the_papers_comparison(results.groups, results.competence.group.to_dict(), sources.to_dict())
+    groups = results.competence.group
+    groups = groups[groups.index.isin(PAPER_TASKS)] if "clusters_paper" in results else groups
+    return is_the_papers_comparison(results.groups, groups.to_dict(), sources.to_dict())
 
 
 def group_test(results: Results, *, published: bool = False) -> pd.DataFrame:
     """This run's Table 2: over all tasks, and over the solved ones where those give a test too."""
     tests = results["tests"].query(
-        f"variant == {results.scorer!r} and grouping == 'group' and measure != 'raw_faithfulness' "
+        f"variant == {results.scorer!r} and grouping == 'group' and measure in ['faithfulness', 'iou'] "
         "and n_within > 0 and n_between > 0"
     )
     between, within = ("calc_lang", "calc_calc") if published else ("between", "within")
     names = {"between": between, "within": within, "p": "p", "p_exact": "p_exact"}
     ours = [
-        {"model": f"This run, {tasks} tasks"}
+        {"model": "This run, the paper's ten tasks" if tasks == "paper" else f"This run, {tasks} tasks"}
         | {f"{r.measure}.{new}": getattr(r, old) for r in rows.itertuples() for old, new in names.items()}
         for tasks, rows in tests.groupby("tasks")
     ]

@@ -1,0 +1,30 @@
+"""Draw the built-in tasks in their second wording, if the control `reworded` is on."""
+
+from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.plans import require_plan
+from innerworks.pipeline.stage import Run, run_stage
+
+
+def is_off(run: Run) -> bool:
+    """Whether that control is."""
+    return not run.params.circuits.controls.reworded
+
+
+def main(run: Run) -> None:
+    """Write data/circuits/reworded."""
+    params, study = run.params.circuits, Study(run.params.circuits)
+    require_plan(study, "reworded")
+    (study.data / "reworded").mkdir(parents=True, exist_ok=True)
+    if is_off(run):
+        return
+
+    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.tasks.built_in import built_in_pairs
+
+    tokenizer = PinnedModel.read(study.model).tokenizer()
+    for task in params.rewordable:
+        built_in_pairs(task, tokenizer, params.pairs, params.seed, reworded=True).save(study.reworded(task))
+
+
+if __name__ == "__main__":
+    run_stage(main, is_off=is_off)
