@@ -217,6 +217,7 @@ stages:
     - lib/innerworks/circuits/analysis
     - lib/innerworks/circuits/baselines.py
     - lib/innerworks/circuits/engine
+    - lib/innerworks/circuits/sizes.py
     - lib/innerworks/circuits/study
     - lib/innerworks/circuits/tasks
     - lib/innerworks/pipeline/files.py

@@ -23,7 +23,7 @@ from innerworks.report.contents import read_contents
 
 ROOT = Path(__file__).parents[2]
 GRAPH = Graph(2, 2, 1)
-MATRICES = {"iou", "faithfulness", "shared"}
+MATRICES = {"iou", "iou_nodes", "faithfulness", "shared"}
 ALWAYS = {"main_numbers", "competence", "baselines", "iou_by_size", "sources"}
 
 

@@ -5,7 +5,8 @@ After Matryoshka attribution (aryamanarora/matryoshka-attribution). Each step:
 1. Draws some pairs and a circuit size k.
 2. Turns the scores s into weights m = sigmoid((s - τ) / T) that sum to k.
 3. Patches with those weights, and takes the loss's gradient at them.
-4. Carries that gradient back to s, with k held fixed, and updates s by Adam.
+4. Carries that gradient back to s, with k held fixed, and updates s by Adam, whose rate falls to 0 over the
+   second half of the steps.
 
 A step depends only on the seed, its number and the state before it, so a resumed run equals an unbroken one.
 """
@@ -53,16 +54,24 @@ class Objective:
     steps: int
     batch_size: int
     rate: float
+    noise: float = 0.0
+    """Adam's epsilon times the number of edges. Smaller gradients hardly move an edge from its start."""
+
+
+def _mostly_small(u: float) -> float:
+    """Small circuits have most to learn, and large ones must not be forgotten. Log-uniform in three bands."""
+    return float(np.exp(np.interp(u, (0, 0.45, 0.65, 1), np.log((0.001, 0.003, 0.05, 0.6)))))
 
 
 OBJECTIVES = {
     "match": Objective(
         loss=lambda patched, whole: (patched - whole).abs(),
-        share=lambda u: 0.001 * 500**u,
+        share=_mostly_small,
         starts_from_eap_ig=True,
-        steps=240,
-        batch_size=8,
-        rate=0.1,
+        steps=370,
+        batch_size=4,
+        rate=0.25,
+        noise=16,
     ),
     "maximise": Objective(
         loss=lambda patched, whole: -patched,
@@ -182,6 +191,7 @@ def learn(
         require_scores(start)
         require_same_graph(model.graph, start.graph)
     lessons = _Lessons(batcher, batch_size, seed)
+    epsilon = max(1e-8, aim.noise / model.graph.edges)
     begun = start and hashlib.sha256(start.values.tobytes()).hexdigest()
     kept = own_part(checkpoint, batcher, objective, steps, batch_size, rate, seed, begun, share, shared=True)
 
@@ -202,7 +212,8 @@ def learn(
         ):
             drawn = share or aim.share(np.random.default_rng([seed, 0, step]).random())
             weights = soft_top(state["scores"], drawn * model.graph.edges)
-            _update(state, through_soft_top(weights, lessons.gradient(step, aim, weights)), step, rate)
+            gradient = through_soft_top(weights, lessons.gradient(step, aim, weights))
+            _update(state, gradient, step, rate * min(1, 2 * (1 - step / steps)), epsilon)
             if workers.is_leader() and (kept.due() or step + 1 == steps):
                 kept.save(state, {"done": step + 1})
     scores = state["scores"].cpu()
@@ -213,9 +224,9 @@ def learn(
     return Scores(model.graph, sums, (count,), batcher.metric.name, objective, model.identity)
 
 
-def _update(state: dict[str, Tensor], gradient: Tensor, step: int, rate: float) -> None:
+def _update(state: dict[str, Tensor], gradient: Tensor, step: int, rate: float, epsilon: float) -> None:
     """Adam as a function, since a `torch.optim` class spends seconds importing the compiler."""
     scores, means, squares = ([state[name]] for name in ("scores", "mean", "square"))
-    settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": 1e-8, "weight_decay": 0}
+    settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": epsilon, "weight_decay": 0}
     settings |= {"amsgrad": False, "maximize": False}
     adam(scores, [gradient], means, squares, [], [torch.tensor(float(step))], lr=rate, **settings)
