@@ -142,6 +142,8 @@ def _group_test(report: _Report, first: str, second: str) -> None:
     )
     if published:
         caption += " The paper divides each row of faithfulness by its diagonal, and gives no p_exact."
+    if published and report.results.scorer != "eap-ig":
+        caption += f" Its scorer is EAP-IG, and this run's is {report.results.scorer}."
     title = "Table 2 beside the published values" if published else "Overlap within and between the groups"
     report.summary("table_2", title, caption, partial(summaries.group_test, published=published))
 

@@ -27,11 +27,14 @@ def _ours(row: Mapping[Any, Any]) -> str:
 def caption(results: Results) -> str:
     """Which tasks the model mostly gets wrong, and then the rule."""
     wrong = [f"{task} ({results.competence.top_1[task]:.0%})" for task in results.mostly_wrong]
+    rule = (
+        _RULE if results.scorer == "eap-ig" else f"The scorer is {results.scorer}, not the paper's. {_RULE}"
+    )
     if not wrong:
-        return _RULE
+        return rule
     return (
         f"This model cannot really do {', '.join(wrong)}: its own next token is right on only that share of "
-        f"the prompts. Their circuits show why it prefers one of two given answers, if it does. {_RULE}"
+        f"the prompts. Their circuits show why it prefers one of two given answers, if it does. {rule}"
     )
 
 
