@@ -2,6 +2,7 @@
 
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.plans import require_plan
+from innerworks.pipeline.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 
 
@@ -14,8 +15,8 @@ def main(run: Run) -> None:
     """Write data/circuits/reworded."""
     params, study = run.params.circuits, Study(run.params.circuits)
     require_plan(study, "reworded")
-    (study.data / "reworded").mkdir(parents=True, exist_ok=True)
-    if is_off(run):
+    if is_off(run):  # DVC wants its output all the same, and no task's name starts with an underscore
+        write_json(study.reworded("_switched_off"), "switched-off", {})
         return
 
     from innerworks.circuits.engine.pinning import PinnedModel

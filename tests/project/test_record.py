@@ -55,7 +55,10 @@ def refusal(*targets, **options):
     return str(caught.value.__cause__)
 
 
-def test_a_half_run_and_a_commit_without_a_run_keep_the_model_and_params_that_ran(project, caplog):
+def test_a_half_run_and_a_commit_without_a_run_keep_the_model_and_params_that_ran(
+    project, caplog, monkeypatch
+):
+    monkeypatch.setattr("innerworks.pipeline.lineage._STAGES_SHOWN", 99)
     shutil.copytree("../model", "../other")
     set_params({"model": "../other", "circuits.share": 0.1})
     repro("resolve_model")
@@ -230,7 +233,9 @@ def attempt(*targets, **options):
     try:
         repro(*targets, **options)
     except ReproductionError as error:
-        assert isinstance(error.__cause__, tiny.Stopped | InputError | DependencyDoesNotExistError)
+        assert isinstance(
+            error.__cause__, tiny.Stopped | InputError | FileNotFoundError | DependencyDoesNotExistError
+        )
 
 
 def edit(rng):

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from innerworks import circuits, standalone
-from innerworks.circuits.study import tabulating
+from innerworks.circuits.study import tabulating, task_tables
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import read_table
@@ -43,7 +43,8 @@ def in_folder(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
 def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypatch):
-    monkeypatch.setattr(tabulating, "NEGLIGIBLE", 1.0)
+    for module in (tabulating, task_tables):
+        monkeypatch.setattr(module, "NEGLIGIBLE", 1.0)
     options = "--out o --share 0.3 --steps 1 --device cpu --skip-unusable --chat --reply the"
     shell.innerworks("circuits", "model", "sva.csv", *options.split())
     before, *after = capsys.readouterr().out.split("\n\n")

@@ -168,7 +168,7 @@ class Findings:
         """A row for each variant, measure, grouping of the tasks, and choice among them."""
         matrices = [(v, "faithfulness", self._normalised(matrix)) for v, matrix in self.faithfulness.items()]
         matrices += [(v, "raw_faithfulness", matrix) for v, matrix in self.faithfulness.items()]
-        matrices += [(v, "iou", matrix) for v, matrix in self.iou.items()]
+        matrices += [(v, "iou", matrix) for v, matrix in self.iou.items() if v != "nodes"]
         if lost := self.necessity():
             matrices.append((self.params.scorer, "necessity", lost))
         groupings = {"group": self.params.statistics.groups, "answer_type": ("digits", "words")}
