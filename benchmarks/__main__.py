@@ -6,7 +6,7 @@ from importlib import import_module
 from innerworks.pipeline.environment import environment
 from innerworks.pipeline.heap import reuse_freed_memory
 
-BENCHMARKS = ("engine", "scorers", "peer", "scale", "precision", "training", "generation")
+BENCHMARKS = ("engine", "scorers", "explorer", "peer", "scale", "precision", "training", "generation")
 
 
 def main(names: list[str]) -> None:
