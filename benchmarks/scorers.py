@@ -52,7 +52,7 @@ def on_ioi() -> Iterator[Row]:
         "EAP-IG": (partial(circuits.attribute, model, train[:200]), ""),
         "Midpoint": (partial(circuits.attribute, model, train[:200], method="midpoint"), ""),
         "`match`": (partial(circuits.learn, model, train[:200]), "0.9 to 1.1, CMD at most 0.015, 180 s"),
-        "`maximise`": (partial(circuits.learn, model, train, "maximise"), "CPR at least 8.2"),
+        "`maximise`": (partial(circuits.learn, model, train[:400], "maximise"), "CPR at least 8.2"),
     }
     for name, (job, target) in scorers.items():
         scores, seconds = _timed(job)

@@ -75,11 +75,11 @@ OBJECTIVES = {
     ),
     "maximise": Objective(
         loss=lambda patched, whole: -patched,
-        share=lambda u: u,
+        share=lambda u: 0.7 * u,
         starts_from_eap_ig=False,
-        steps=500,
+        steps=1100,
         batch_size=4,
-        rate=0.1,
+        rate=0.15,
     ),
 }
 
