@@ -22,7 +22,9 @@ SCORE_CHUNK = 48
 _SCORE_ROWS = 150  # destinations; a product with far fewer spends its time on reading the sources
 _USABLE = 0.85  # of a device's memory; the rest is for the runtime and fragmentation
 _FASTEST_TOKENS = {"cpu": 800, "cuda": 8192}  # larger batches are no faster, and lose more work to a crash
-_CPU_MINUTE = 2e11  # weights times tokens that one thread attributes in about a minute
+# Weights times tokens that one thread attributes in about four minutes. A crash loses that much, but with
+# fewer tokens a large model's products spend their time on reading its weights.
+_CPU_BATCH = 8e11
 
 
 def score_groups(graph: Graph) -> list[list[Place]]:
@@ -144,11 +146,9 @@ def plan_batches(
 
     room = _USABLE * total_memory(model.device)
     most = _FASTEST_TOKENS.get(model.device.type, _FASTEST_TOKENS["cuda"])
-    if model.device.type == "cpu" and work not in (
-        None,
-        "exact",
-    ):  # the others are saved only between batches
-        most = max(1, min(most, int(_CPU_MINUTE * torch.get_num_threads() * model.dtype.itemsize / weights)))
+    # Patching is saved within a batch too, and other work only between batches.
+    if model.device.type == "cpu" and work not in (None, "exact"):
+        most = max(1, min(most, int(_CPU_BATCH * torch.get_num_threads() * model.dtype.itemsize / weights)))
     total = sum(lengths[index] for index in mine)
     target = total / max(1, -(-total // most))  # equal parts, so that no small batch is left over
     batches: list[list[int]] = []
