@@ -113,7 +113,7 @@ def _overlap(report: _Report) -> None:
         "power",
         "What those tests can find",
         "Effects are planted in this run's matrices, under shuffled labels. The paper reports differences of "
-        "0.3 in faithfulness and 0.04 in IoU, or more.",
+        "0.3 in faithfulness and 0.04 in IoU, or more. With too few solved tasks a test finds nothing.",
         crossing.power,
         needs="power",
     )

@@ -28,9 +28,10 @@ def effects(results: Results) -> Figure:
                 errors, style = error_bars(rows, "effect", "low", "high"), {"color": colour, "capsize": 2}
                 ax.errorbar(rows.effect, places[rows.index], xerr=errors, fmt=marker, label=name, **style)
         notes = ax.secondary_yaxis("right")
-        notes.set_yticks(
-            places, [f"p = {row.p:.2g} of {row.relabellings:,} ways" for row in part.itertuples()]
-        )
+        # Only a test that can reject has an interval.
+        doubts = part.low.isna().map({True: ": too few to tell", False: ""})
+        tests = zip(part.p, part.relabellings, doubts, strict=True)
+        notes.set_yticks(places, [f"p = {p:.2g} of {ways:,} ways{doubt}" for p, ways, doubt in tests])
         notes.tick_params(length=0, labelsize=8)
         ax.axvline(0, color="grey", linestyle=":")
         ax.set_yticks(
