@@ -187,4 +187,5 @@ def test_the_page_opens_with_the_verdicts_and_shows_the_papers_ten_apart(
 
     text = write_comparison(load_runs([str(tmp_path)]), tmp_path / "compared")
     assert ", the paper's ten" in text and "Llama-3.1-8B" in text
+    assert "has more tasks than the paper" in text and "not known to have" not in text
     assert read_table(tmp_path / "compared/circuits_claims.csv").iloc[0, 1].startswith("holds (0.6")

@@ -172,7 +172,9 @@ def _groups_text(runs: Sequence[RunSummary]) -> str:
             )
         if (groups := _groups(run)) != _PAPER_GROUPS and not set(groups) & set(UNNAMED_GROUPS):
             notes.append(f"{run.label} compares {groups[0]} (calc) with {groups[1]} (lang).")
-        if len(table) > len(runs) and not _has_papers_tasks(run):
+        if "paper_tasks.iou.p" in run.metrics["circuits"]:
+            notes.append(f"{run.label} has more tasks than the paper: set its ten beside the published rows.")
+        elif len(table) > len(runs) and not _has_papers_tasks(run):
             notes.append(
                 f"{run.label} is not known to have the paper's tasks: the published rows do not apply."
             )
