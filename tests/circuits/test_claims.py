@@ -128,6 +128,17 @@ def test_where_calculation_sets_circuits_apart_numbers_do_not(by_calculation):
     assert reasons["9d"] == "the control learned is off"
 
 
+def test_necessity_tells_nothing_where_random_edges_are_needed_too(by_calculation):
+    ruined = {
+        task: a | {"circuits": np.tile(a["corrupted"], (len(TASKS), 1)), "random": a["corrupted"][None] + 0.2}
+        for task, a in by_calculation.measured.tasks.items()
+    }
+    found = replace(by_calculation, controls={CONTROLS["necessity"]: Measurements(ruined)})
+    judged, reasons = verdicts(found)
+    assert not {"9c", "10c"} & {*judged["holds"].split(), *judged["fails"].split()}
+    assert reasons["9c"] == reasons["10c"] == "removing matched random edges also loses 0.90 of a task"
+
+
 def test_where_numbers_set_circuits_apart_calculation_does_not():
     judged, _ = verdicts(made_up(lambda task: task.numbers == "answer"))
     assert judged["holds"] == "5 6 7 10a 10b"

@@ -78,7 +78,13 @@ def _table_2(crossing: Crossing, measure: str) -> Weighed:
 def _crossed(crossing: Crossing, factor: str, measure: str) -> Weighed:
     if measure not in crossing.matrices:
         return f"the control {measure.rpartition('_')[2]} is off"
-    return _exact(crossing.relabellings(factor, solved_only=True), crossing.matrices[measure], measure)
+    ways = crossing.relabellings(factor, solved_only=True)
+    if measure == "necessity" and len(ways.tasks) and (randoms := crossing.findings.necessity("random")):
+        # With every cell at its ceiling, the test would rule out any effect, whatever the circuits share.
+        lost = randoms.value[:, ways.tasks].mean()
+        if lost > 1 - SERVES:
+            return f"removing matched random edges also loses {lost:.2f} of a task"
+    return _exact(ways, crossing.matrices[measure], measure)
 
 
 def _is_a_cluster(rows: NDArray, members: frozenset[int]) -> bool:

@@ -187,7 +187,8 @@ def _controls(report: _Report) -> None:
         "necessity",
         "Necessity",
         "One less the faithfulness of all edges outside a circuit. The last row removes random edges "
-        "that match the column's own circuit by layer and type.",
+        "that match the column's own circuit by layer and type. "
+        "A cell says something only if it differs from that row.",
     )
     report.heat_map(
         "iou_learned",
