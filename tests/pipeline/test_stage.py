@@ -24,7 +24,8 @@ from innerworks.pipeline.stage import run_stage
 def main(run):
     checkpoint = run.checkpoint(f"count-{workers.rank()}")
     for step in range((checkpoint.load() or ({}, {"step": 0}))[1]["step"], 4):
-        print("step", step, flush=True)
+        # One write for the line: under torchrun, the pieces of two workers' prints would mix.
+        os.write(1, f"step {step}\\n".encode())
         if step == 2:
             exec(os.environ.get("ACTION", ""))
         checkpoint.save({"x": torch.ones(1000)}, {"step": step + 1})
