@@ -1,4 +1,7 @@
-"""Parity with the numbers that hannamw/EAP-IG (795f560) gives on the pairs in reference/."""
+"""Parity with the numbers that hannamw/EAP-IG (795f560) gives on the pairs in reference/.
+
+The .npz archives are packed with LZMA, which halves them and which `np.load` reads like any other.
+"""
 
 import json
 import lzma
