@@ -14,13 +14,15 @@ from innerworks.report.fonts import fonts_for
 
 # Okabe and Ito's palette. Colour is never the only cue: bars also get a hatch, and lines a marker.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
-HATCHES = ("", "///", "...", "xxx", "\\\\\\", "ooo", "---", "+++")
+# Dots and rings come last: an SVG spells out each one, and that can make a figure several times as large.
+HATCHES = ("", "///", "---", "xxx", "\\\\\\", "+++", "...", "ooo")
 MARKERS = ("o", "s", "^", "D", "v", "P", "X", "*")
 _DPI = 130
 
 matplotlib.rcParams.update(
     {
         "font.size": 9,
+        "font.sans-serif": ["DejaVu Sans", "Verdana"],  # an SVG repeats this list for every label
         "axes.titlesize": 10,
         "axes.spines.top": False,
         "axes.spines.right": False,
@@ -59,4 +61,4 @@ def save(fig: Figure, stem: str | Path) -> None:
     if not any(axes.images for axes in fig.axes):
         image = image.quantize(256, Image.Quantize.MAXCOVERAGE)
     with atomic(f"{stem}.png") as partial:
-        image.save(partial, format="png", dpi=(_DPI, _DPI))
+        image.save(partial, format="png", dpi=(_DPI, _DPI), optimize=True)
