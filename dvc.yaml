@@ -1,6 +1,15 @@
 # A stage depends on the code that decides its numbers, and on the data that it reads. Messages, progress
 # bars, file handling and the launcher decide none: tests/pipeline/test_dependencies.py lists them.
 stages:
+  link_local_files:
+    desc: Link to local weights and word problems, so that DVC can watch them
+    cmd: python -m stages.link_local_files
+    deps: [stages/link_local_files.py, lib/innerworks/pipeline/local_files.py]
+    params: [model, models, circuits.tasks, circuits.pairs]
+    outs:
+    # The links lie beside this file. They must never be outputs, or in git: see pipeline/local_files.py.
+    - data/circuits/links/targets.json: {cache: false}
+
   resolve_model:
     desc: Pin the model and check that it can be used
     cmd: python -m stages.resolve_model
@@ -9,16 +18,13 @@ stages:
     - lib/innerworks/circuits/engine
     - lib/innerworks/circuits/layer_checks.py
     - lib/innerworks/circuits/model_checks.py
-    - lib/innerworks/circuits/tasks
     - lib/innerworks/pipeline/kernels.py
-    - lib/innerworks/pipeline/text.py
+    - data/circuits/links/targets.json
+    - data/circuits/links/weights
     params: [model, models, circuits]
     outs:
     - models/language_model.json:
         persist: true  # so that a refused model leaves the earlier record in place
-    # Links to the files that the params name, if those are local: see pipeline/local_files.py.
-    - models/local_weights: {cache: false, persist: true}
-    - data/local_word_problems: {cache: false, persist: true}
 
   read_pairs:
     foreach: ${circuits.own_tasks}
@@ -50,7 +56,8 @@ stages:
     - lib/innerworks/pipeline/kernels.py
     - lib/innerworks/pipeline/text.py
     - models/language_model.json
-    - data/local_word_problems
+    - data/circuits/links/targets.json
+    - data/circuits/links/word_problems
     params: [circuits.tasks, circuits.pairs, circuits.seed]
     outs: [data/circuits/pairs/built_in]
 

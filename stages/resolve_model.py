@@ -1,25 +1,18 @@
 """Pin the model and load it once. A model that cannot be used stops the pipeline here."""
 
-from pathlib import Path
-
 from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.model_checks import check_questions, require_edges, require_room_for_study
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
-from innerworks.circuits.tasks.gsm_plus import local_file
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.local_files import WEIGHTS, WORD_PROBLEMS, watch
 from innerworks.pipeline.params.circuits import ModelPreset
 from innerworks.pipeline.stage import Run, run_stage
 from innerworks.pipeline.workers import is_leader
 
 
 def main(run: Run) -> None:
-    """Write models/language_model.json, and the links through which DVC watches local files."""
+    """Write models/language_model.json."""
     params = run.params
     preset = params.models.get(params.model, ModelPreset(id=params.model))
-    word_problems = (
-        local_file(params.circuits.pairs.word_problems) if "word_problem" in params.circuits.tasks else None
-    )
     try:
         pinned, model = PinnedModel.resolve_and_load(
             preset.id, preset.revision, params.circuits.dtype, run.device, params.circuits.first_token
@@ -33,8 +26,6 @@ def main(run: Run) -> None:
     check_questions(params.circuits, model.graph)
     if is_leader():
         pinned.save(Study(params.circuits).model)
-        watch(WEIGHTS, folder if (folder := Path(preset.id).expanduser()).is_dir() else None)
-        watch(WORD_PROBLEMS, word_problems)
         set_aside_removed_tasks(params)  # early, so that later stages find their earlier runs in DVC's cache
 
 

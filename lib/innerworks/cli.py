@@ -52,6 +52,15 @@ def init(
 
 
 @app.command()
+def upgrade() -> None:
+    """Merge the installed release into this project's copy of the pipeline and the code."""
+    from innerworks.project.repository import find_root
+    from innerworks.project.upgrade import upgrade_project
+
+    print(upgrade_project(find_root()))
+
+
+@app.command()
 def profile(
     name: Annotated[
         Profile, Argument(help="Toy size, 2 CPU cores, every circuits task, or the papers' sizes.")

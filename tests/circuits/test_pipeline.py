@@ -22,6 +22,7 @@ REFERENCE_PAIRS = Path(__file__).parent / "reference" / "pairs"
 LAUNCHER = (
     "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
 )
+RESULTS = ("data/circuits/pairs", "data/circuits/scores", "data/compgen", "models", "metrics", "plots")
 NO_COSTLY_CONTROLS = {
     **{f"circuits.controls.{name}": False for name in ("sizes", "second_scorer", "mean_ablation")},
     **{f"circuits.controls.{name}": False for name in ("necessity", "reworded", "learned")},
@@ -61,7 +62,7 @@ class Project:
         yaml.dump(document, self.root / "params.yaml")
 
     def results(self):
-        return [content_hash(self.root / folder) for folder in ("data", "models", "metrics", "plots")]
+        return [content_hash(self.root / folder) for folder in RESULTS]
 
 
 @pytest.fixture(scope="module")
@@ -101,6 +102,7 @@ def project(finished):
     finished.run("git", "reset", "--hard")
     finished.run("git", "clean", "-fd")
     finished.run("dvc", "checkout", "--force")
+    finished.run("python", "-m", "stages.link_local_files")
 
 
 def test_a_run_is_quiet_and_ends_with_its_numbers_and_its_page(project):
@@ -180,10 +182,10 @@ def test_a_stage_that_is_run_alone_refuses_a_plan_of_other_settings(project):
     )
 
 
-def test_a_missing_model_stops_the_first_stage_with_results_in_place(project):
+def test_a_missing_model_stops_the_run_with_results_in_place(project):
     before = project.results()
     output = project.run("dvc", "exp", "run", "-S", "model=no/such/folder", check=False)
-    assert output.count("Running stage") == 1 and "Traceback" not in output
+    assert output.count("Running stage") == 2 and "Traceback" not in output
     assert "The model no/such/folder cannot be loaded" in output and "The presets are llama" in output
     assert project.results() == before
 
@@ -253,7 +255,7 @@ def test_a_second_clone_pulls_the_run_without_recomputing(project, tmp_path):
     clone = Project(tmp_path / "clone")
     clone.run("dvc", "remote", "add", "--local", "--default", "store", tmp_path / "store")
     clone.run("dvc", "pull")
-    assert clone.stages_run("repro") == []
+    assert clone.stages_run("repro") == ["link_local_files"]
     assert clone.results() == project.results()
 
 

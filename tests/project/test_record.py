@@ -110,7 +110,7 @@ def test_an_experiment_on_one_study_has_its_own_params_and_leaves_local_files_al
 def test_replaced_weights_and_word_problems_are_stale_and_defeat_the_run_cache(project):
     assert dvc("status") == {}
     write_weights(1)
-    with pytest.raises(InputError, match="resolve_model: models/local_weights modified"):
+    with pytest.raises(InputError, match="resolve_model: data/circuits/links/weights modified"):
         export_run(project, "kept")
     assert repro("make_pairs") == ["resolve_model", "make_pairs"]
     set_params({"circuits.seed": 1})
@@ -122,10 +122,10 @@ def test_replaced_weights_and_word_problems_are_stale_and_defeat_the_run_cache(p
     assert repro("make_pairs") == []
 
     Path("../model").rename("../moved")
-    with pytest.raises(InputError, match="resolve_model: models/local_weights deleted"):
+    with pytest.raises(InputError, match="resolve_model: .*links/weights modified"):
         export_run(project, "kept")
     set_params({"model": "../moved"})
-    assert repro("resolve_model") == ["resolve_model"]
+    assert repro("resolve_model") == ["link_local_files", "resolve_model"]
 
 
 def test_a_clone_has_nothing_to_do_after_a_task_and_a_seed_were_removed(project):
@@ -140,7 +140,10 @@ def test_a_clone_has_nothing_to_do_after_a_task_and_a_seed_were_removed(project)
     with chdir("../clone"):
         shutil.copytree(project / ".dvc/cache", ".dvc/cache")
         dvc("checkout")
+        assert repro() == ["link_local_files"]
         assert dvc("status") == {}
+        shutil.rmtree("data/circuits/links")
+        assert export_run(Path.cwd(), "kept").is_dir()
     set_params({"circuits.own_tasks": own})
     assert repro("evaluate_circuits") == ["resolve_model"]
 

@@ -4,11 +4,13 @@
 """
 
 from collections.abc import Collection, Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from innerworks.pipeline.errors import InputError
+from innerworks.pipeline.local_files import LINKS, TARGETS, link_local_files
+from innerworks.pipeline.params import load_params
 from innerworks.pipeline.record import Record, flatten, merged
 
 if TYPE_CHECKING:
@@ -83,6 +85,14 @@ def refuse_stale(found: Mapping[str, list[str]], consequence: str) -> None:
         )
 
 
+def restore_links(stages: Iterable["Stage"]) -> None:
+    """Make the links to local files fit the params. Git does not bring them to a clone or an experiment."""
+    for stage in stages:
+        if any(Path(out.def_path) == TARGETS for out in stage.outs) and not _changed_params(stage):
+            with chdir(stage.wdir):
+                link_local_files(load_params())
+
+
 @contextmanager
 def _pipeline() -> Iterator[tuple[dict[str, "Stage"], "DiGraph"]]:
     """The stages of dvc.yaml by name, and the graph in which each points at those that it depends on."""
@@ -96,7 +106,7 @@ def _is_own(dep: "Output", written: Iterable[str]) -> bool:
     """Whether the user supplied it: it is no code, and no stage writes it."""
     path = Path(dep.def_path)
     related = (path.is_relative_to(out) or Path(out).is_relative_to(path) for out in written)
-    return not dep.def_path.startswith(CODE) and not any(related)
+    return not dep.def_path.startswith(CODE) and path.parent != LINKS and not any(related)
 
 
 def _hashes(files: Iterable[tuple["Stage", "Output"]]) -> dict[str, str]:
@@ -129,6 +139,7 @@ def trace(name: str) -> Record | None:
         if by_hand := [other.name for other in before if not _has_run(other)]:
             note = f"{by_hand[0]} was run outside DVC, so the params and data are not known."
             return Record(notes=(note,), from_pipeline=True)
+        restore_links(before)
         written = {out.def_path: out.hash_info for other in before for out in other.outs}
         refuse_stale({s.name: list(_broken_links(s, written)) for s in before}, "no tables were written")
         read = [(other, dep) for other in before for dep in _files(other)]

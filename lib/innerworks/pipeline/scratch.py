@@ -31,6 +31,8 @@ class Declaration:
     params: tuple[str, ...]
     deps: tuple[str, ...]
     outs: tuple[str, ...]
+    pipeline_outs: tuple[str, ...] = ()
+    """What all the stages write."""
 
     @classmethod
     def find(cls, module: str, args: list[str]) -> "Declaration":
@@ -51,6 +53,7 @@ class Declaration:
                     params=tuple(key for dep in stage.params for key in dep.params),
                     deps=tuple(dep.def_path for dep in stage.deps if dep not in stage.params),
                     outs=tuple(out.def_path for out in stage.outs if not out.persist),
+                    pipeline_outs=tuple(out.def_path for other in stages for out in other.outs),
                 )
         raise InputError(f"No stage in dvc.yaml runs `python -m {command}`.")
 

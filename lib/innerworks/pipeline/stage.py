@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Any
 from innerworks.pipeline.errors import InputError, show_messages
 from innerworks.pipeline.files import value_hash
 from innerworks.pipeline.heap import reuse_freed_memory
+from innerworks.pipeline.local_files import refuse_inputs_among
 from innerworks.pipeline.params import Params, parse_params, read_yaml
 from innerworks.pipeline.scratch import Declaration, claim
 
@@ -86,6 +87,7 @@ def _guarded(module: str, run: Run, values: dict[str, Any], layout: object) -> I
     DVC hashes dependencies after a stage ends, so it would record the new ones beside the old result.
     """
     stage = Declaration.find(module, run.args)
+    refuse_inputs_among(stage.pipeline_outs, run.params)
     before = stage.fingerprint(values)
     with claim(stage.name, value_hash([before, layout])) as scratch:
         run.name, run.scratch = stage.name, scratch

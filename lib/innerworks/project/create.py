@@ -1,12 +1,12 @@
 """A new project: the pipeline and a copy of this package, so that DVC tracks the code as a dependency."""
 
 import shutil
-import subprocess
 import tempfile
 from pathlib import Path
 
 from innerworks.pipeline.errors import InputError
 from innerworks.project.profiles import apply_profile
+from innerworks.project.repository import git
 
 _PACKAGE = Path(__file__).resolve().parent.parent
 # pyproject.toml puts the same files into the wheel.
@@ -23,6 +23,7 @@ TEMPLATE_FILES = (
     "params.yaml",
     "stages",
 )
+FIRST_COMMIT = "Start an innerworks project"
 _RESULT_FOLDERS = ("data", "models", "metrics", "plots")
 
 
@@ -38,13 +39,20 @@ def create_project(folder: Path, profile: str) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=folder, prefix=".innerworks-") as temporary:
         draft = Path(temporary)
-        for name in TEMPLATE_FILES:
-            _copy(_template() / name, draft / name)
-        _copy(_PACKAGE, draft / "lib" / _PACKAGE.name)
+        copy_template(draft)
         apply_profile(draft / "params.yaml", profile)
-        _commit(draft)
+        git(draft, "init")
+        git(draft, "add", "--all", "--force")
+        git(draft, "commit", "--message", FIRST_COMMIT)
         for entry in list(draft.iterdir()):
             entry.rename(folder / entry.name)
+
+
+def copy_template(folder: Path) -> None:
+    """Write the installed pipeline, params and code into `folder`."""
+    for name in TEMPLATE_FILES:
+        _copy(_template() / name, folder / name)
+    _copy(_PACKAGE, folder / "lib" / _PACKAGE.name)
 
 
 def _template() -> Path:
@@ -61,23 +69,3 @@ def _copy(source: Path, target: Path) -> None:
     elif source.name != "__pycache__":
         for entry in source.iterdir():
             _copy(entry, target / entry.name)
-
-
-def _commit(folder: Path) -> None:
-    """Experiments need a first commit, also on a machine where git has no user yet."""
-
-    def git(*arguments: str, check: bool = True) -> str:
-        done = subprocess.run(["git", *arguments], cwd=folder, capture_output=True, text=True)
-        if check and done.returncode:
-            raise InputError(f"git could not make the project's first commit: {done.stderr.strip()}")
-        return done.stdout.strip()
-
-    git("init")
-    git("add", "--all", "--force")
-    identity = [
-        argument
-        for key, fallback in (("user.name", "innerworks"), ("user.email", "innerworks@localhost"))
-        if not git("config", key, check=False)
-        for argument in ("-c", f"{key}={fallback}")
-    ]
-    git(*identity, "commit", "--message", "Start an innerworks project")

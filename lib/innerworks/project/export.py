@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 from ruamel.yaml import YAML
 
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.lineage import changes, refuse_stale
+from innerworks.pipeline.lineage import changes, refuse_stale, restore_links
 from innerworks.pipeline.record import Record
 from innerworks.project.repository import opened, recorded_stages
 from innerworks.project.runs import edited_params, studies_in
@@ -35,6 +35,7 @@ def export_run(root: Path, name: str, *, study: str | None = None, force: bool =
         raise InputError(f"results/{name} is already there. Choose another name, or replace it with --force.")
     with opened(root) as repo:
         stages = _stages(repo, study)
+        restore_links(stages)
         _refuse_stale(stages)
         names = {_name(stage) for stage in stages}
         lock = {key: entry for key, entry in recorded_stages(repo).items() if key in names}

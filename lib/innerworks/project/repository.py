@@ -1,5 +1,6 @@
 """A project's DVC repository, and what its lock file records."""
 
+import subprocess
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,6 +21,24 @@ def find_root() -> Path:
         if (folder / "dvc.yaml").is_file():
             return folder
     raise InputError(f"{Path.cwd()} is not in a project: no dvc.yaml. `innerworks init DIR` starts one.")
+
+
+def git(folder: Path, *arguments: str) -> str:
+    """Run git in `folder` and return what it prints. It can commit on a machine with no git user yet."""
+
+    def run(*words: str) -> subprocess.CompletedProcess[str]:
+        return subprocess.run(["git", *words], cwd=folder, capture_output=True, text=True)
+
+    identity = [
+        word
+        for key, fallback in (("user.name", "innerworks"), ("user.email", "innerworks@localhost"))
+        if not run("config", key).stdout.strip()
+        for word in ("-c", f"{key}={fallback}")
+    ]
+    done = run(*identity, *arguments)
+    if done.returncode:
+        raise InputError(f"`git {arguments[0]}` failed: {(done.stdout + done.stderr).strip()}")
+    return done.stdout.strip()
 
 
 @contextmanager

@@ -71,4 +71,4 @@ def set_aside_removed_tasks(params: Params) -> None:
     study = Study(params.circuits)
     kinds = (study.pairs, study.scores, study.attribution_environment)
     folders = [study.data / name for name in ("pairs/own", "scores", "environments")]
-    set_aside(folders, {path(task) for path in kinds for task in study.tasks})
+    set_aside(folders, {path(task) for path in kinds for task in study.tasks}, params)

@@ -113,7 +113,7 @@ def _folders(cells: Sequence[Cell]) -> list[tuple[str, Path]]:
 def set_aside_removed_cells(params: Params) -> None:
     """Leave only the current tasks and seeds in the folders on which the tables depend."""
     wanted = {folder for _, folder in _folders(_cells(params.compgen))}
-    set_aside(sorted({folder.parent for folder in wanted}), wanted)
+    set_aside(sorted({folder.parent for folder in wanted}), wanted, params)
 
 
 def summarise(params: CompgenParams, root: str | Path = ".", origin: Record | None = None) -> dict[str, Any]:

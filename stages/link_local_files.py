@@ -1,0 +1,13 @@
+"""Link to the local weights and word problems that the params name, so that DVC can watch them."""
+
+from innerworks.pipeline.local_files import link_local_files
+from innerworks.pipeline.stage import Run, run_stage
+
+
+def main(run: Run) -> None:
+    """Write data/circuits/links."""
+    link_local_files(run.params)
+
+
+if __name__ == "__main__":
+    run_stage(main)
