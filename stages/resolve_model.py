@@ -4,15 +4,13 @@ from innerworks.circuits.engine.pinning import PinnedModel
 from innerworks.circuits.model_checks import check_questions, require_edges, require_room_for_study
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
 from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params.circuits import ModelPreset
 from innerworks.pipeline.stage import Run, run_stage
 from innerworks.pipeline.workers import is_leader
 
 
 def main(run: Run) -> None:
     """Write models/language_model.json."""
-    params = run.params
-    preset = params.models.get(params.model, ModelPreset(id=params.model))
+    params, preset = run.params, run.params.preset
     try:
         pinned, model = PinnedModel.resolve_and_load(
             preset.id, preset.revision, params.circuits.dtype, run.device, params.circuits.first_token

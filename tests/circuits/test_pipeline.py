@@ -16,13 +16,13 @@ from ruamel.yaml import YAML
 from innerworks import circuits
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.pipeline.files import content_hash, read_table
+from innerworks.pipeline.local_files import LINKS
 from innerworks.project.create import create_project
 
 REFERENCE_PAIRS = Path(__file__).parent / "reference" / "pairs"
 LAUNCHER = (
     "torchrun --nproc-per-node 2 --rdzv-backend c10d --rdzv-endpoint 127.0.0.1:0 --local-addr 127.0.0.1"
 )
-RESULTS = ("data/circuits/pairs", "data/circuits/scores", "data/compgen", "models", "metrics", "plots")
 NO_COSTLY_CONTROLS = {
     **{f"circuits.controls.{name}": False for name in ("sizes", "second_scorer", "mean_ablation")},
     **{f"circuits.controls.{name}": False for name in ("necessity", "reworded", "learned")},
@@ -62,7 +62,11 @@ class Project:
         yaml.dump(document, self.root / "params.yaml")
 
     def results(self):
-        return [content_hash(self.root / folder) for folder in RESULTS]
+        """All that the stages wrote, but for the links, which follow the params."""
+        folders = ("data", "models", "metrics", "plots")
+        files = (file for folder in folders for file in (self.root / folder).rglob("*") if file.is_file())
+        names = (file.relative_to(self.root) for file in files)
+        return {name: content_hash(self.root / name) for name in names if name.parent != LINKS}
 
 
 @pytest.fixture(scope="module")

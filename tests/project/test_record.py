@@ -122,7 +122,8 @@ def test_replaced_weights_and_word_problems_are_stale_and_defeat_the_run_cache(p
     assert repro("make_pairs") == []
 
     Path("../model").rename("../moved")
-    with pytest.raises(InputError, match="resolve_model: .*links/weights modified"):
+    gone = "resolve_model: data/circuits/links/targets.json modified, data/circuits/links/weights modified"
+    with pytest.raises(InputError, match=gone):
         export_run(project, "kept")
     set_params({"model": "../moved"})
     assert repro("resolve_model") == ["link_local_files", "resolve_model"]

@@ -48,17 +48,23 @@ def refuse_inputs_among(outputs: Collection[str], params: Params) -> None:
                 )
 
 
+def word_problems_file(source: str | Path) -> Path | None:
+    """The file that `circuits.pairs.word_problems` names, if it names one."""
+    if source in ("generated", "gsm-plus"):
+        return None
+    if not (path := Path(source).expanduser()).is_file():
+        raise InputError(f"The word problems are `generated`, `gsm-plus` or a file, and {path} is no file.")
+    return path
+
+
 def link_local_files(params: Params) -> None:
     """Point the links at the model's folder and the word problems, or at a placeholder if not local."""
-    model = params.models[params.model].id if params.model in params.models else params.model
-    problems = params.circuits.pairs.word_problems
-    reads_problems = "word_problem" in params.circuits.tasks and problems not in ("generated", "gsm-plus")
+    model, problems = params.preset.id, params.circuits.pairs.word_problems
+    reads_file = "word_problem" in params.circuits.tasks and word_problems_file(problems)
     targets = {
         "weights": model if os.path.isdir(os.path.expanduser(model)) else None,
-        "word_problems": problems if reads_problems else None,
+        "word_problems": problems if reads_file else None,
     }
-    if reads_problems and not os.path.isfile(path := os.path.expanduser(problems)):
-        raise InputError(f"The word problems are `generated`, `gsm-plus` or a file, and {path} is no file.")
     write_text(LINKS / ".gitignore", "*\n")
     write_text(nothing := LINKS / "nothing", _NOT_LOCAL)
     for name, target in targets.items():

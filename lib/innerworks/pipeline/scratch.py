@@ -31,7 +31,7 @@ class Declaration:
     params: tuple[str, ...]
     deps: tuple[str, ...]
     outs: tuple[str, ...]
-    pipeline_outs: tuple[str, ...] = ()
+    pipeline_outs: tuple[str, ...]
     """What all the stages write."""
 
     @classmethod

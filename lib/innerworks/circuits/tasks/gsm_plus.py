@@ -17,24 +17,15 @@ from innerworks.circuits.tasks.task import Contrast
 from innerworks.circuits.tasks.word_problems import question
 from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.files import content_hash, reading
+from innerworks.pipeline.local_files import word_problems_file
 from innerworks.pipeline.text import decode
 
 logger = logging.getLogger(__name__)
 
-HUB_NAME = "gsm-plus"
 _REPOSITORY = "qintongli/GSM-Plus"
 _REVISION = "3b708db57b96a16e8e3368ed2956990c0809440e"
 _TEST_SPLIT = "data/test-00000-of-00001.jsonl"
 _FIELDS = ("seed_question", "seed_answer", "question", "answer", "perturbation_type")
-
-
-def local_file(source: str | Path) -> Path | None:
-    """The file that `circuits.pairs.word_problems` names, if it names one."""
-    if source in ("generated", HUB_NAME):
-        return None
-    if not (path := Path(source).expanduser()).is_file():
-        raise InputError(f"The word problems are `generated`, `{HUB_NAME}` or a file, and {path} is no file.")
-    return path
 
 
 def _download() -> Path:
@@ -105,7 +96,7 @@ def read_gsm_plus(
     source: str | Path, tokenizer: Any, find: int, evaluate: int, *, examples: int = 0, seed: int = 0
 ) -> PairSet:
     """Pairs from the hub (`gsm-plus`) or a file. If too few survive, both parts shrink in proportion."""
-    path = local_file(source) or _download()
+    path = word_problems_file(source) or _download()
     task = TASKS["word_problem"]
     before = task.preamble(examples)
     dropped: Counter[str] = Counter()

@@ -33,6 +33,11 @@ class Params(Section):
     compgen: CompgenParams
     run: RunParams
 
+    @property
+    def preset(self) -> ModelPreset:
+        """What `model` stands for: one of `models`, or else itself as a hub id or a folder."""
+        return self.models.get(self.model, ModelPreset(id=self.model))
+
 
 def read_yaml(path: str | Path) -> dict[str, Any]:
     """Read YAML 1.2 as DVC does. PyYAML would take `1e-3` for text."""
