@@ -1,10 +1,13 @@
-# A stage depends on the code that decides its numbers, and on the data that it reads. Messages, progress
-# bars, file handling and the launcher decide none: tests/pipeline/test_dependencies.py lists them.
+# A stage depends on its script, on the whole folders that hold the code it imports, and on the data it reads.
 stages:
   link_local_files:
     desc: Link to local weights and word problems, so that DVC can watch them
     cmd: python -m stages.link_local_files
-    deps: [stages/link_local_files.py, lib/innerworks/pipeline/local_files.py]
+    deps:
+    - stages/link_local_files.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     params: [model, models, circuits.tasks, circuits.pairs]
     outs:
     # The links lie beside this file. They must never be outputs, or in git: see pipeline/local_files.py.
@@ -15,10 +18,9 @@ stages:
     cmd: python -m stages.resolve_model
     deps:
     - stages/resolve_model.py
-    - lib/innerworks/circuits/engine
-    - lib/innerworks/circuits/layer_checks.py
-    - lib/innerworks/circuits/model_checks.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     - data/circuits/links/targets.json
     - data/circuits/links/weights
     params: [model, models, circuits]
@@ -33,11 +35,9 @@ stages:
       cmd: python -m stages.read_pairs ${key}
       deps:
       - stages/read_pairs.py
-      - lib/innerworks/circuits/engine
-      - lib/innerworks/circuits/pairfiles
-      - lib/innerworks/circuits/tasks
-      - lib/innerworks/pipeline/kernels.py
-      - lib/innerworks/pipeline/text.py
+      - lib/innerworks/core
+      - lib/innerworks/pipeline
+      - lib/innerworks/circuits
       - models/language_model.json
       - ${item.file}
       params:
@@ -51,10 +51,9 @@ stages:
     cmd: python -m stages.make_pairs
     deps:
     - stages/make_pairs.py
-    - lib/innerworks/circuits/engine
-    - lib/innerworks/circuits/tasks
-    - lib/innerworks/pipeline/kernels.py
-    - lib/innerworks/pipeline/text.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     - models/language_model.json
     - data/circuits/links/targets.json
     - data/circuits/links/word_problems
@@ -64,7 +63,11 @@ stages:
   circuits_plan:
     desc: Write down the settings that params.yaml may leave out
     cmd: python -m stages.circuits_plan
-    deps: [stages/circuits_plan.py, lib/innerworks/circuits/study/plans.py]
+    deps:
+    - stages/circuits_plan.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     params: [circuits]
     outs: [data/circuits/plan]
 
@@ -73,10 +76,9 @@ stages:
     cmd: python -m stages.reword_pairs
     deps:
     - stages/reword_pairs.py
-    - lib/innerworks/circuits/engine
-    - lib/innerworks/circuits/tasks
-    - lib/innerworks/pipeline/kernels.py
-    - lib/innerworks/pipeline/text.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     - models/language_model.json
     - data/circuits/plan/reworded.json
     params: [circuits.tasks, circuits.pairs, circuits.seed]
@@ -89,10 +91,9 @@ stages:
       cmd: python -m stages.attribute ${item}
       deps:
       - stages/attribute.py
-      - lib/innerworks/circuits/engine
-      - lib/innerworks/circuits/study/finding.py
-      - lib/innerworks/circuits/tasks/pairset.py
-      - lib/innerworks/pipeline/kernels.py
+      - lib/innerworks/core
+      - lib/innerworks/pipeline
+      - lib/innerworks/circuits
       - models/language_model.json
       - data/circuits/pairs/built_in/${item}.json
       - data/circuits/plan/scoring.json
@@ -108,10 +109,9 @@ stages:
       cmd: python -m stages.attribute ${key}
       deps:
       - stages/attribute.py
-      - lib/innerworks/circuits/engine
-      - lib/innerworks/circuits/study/finding.py
-      - lib/innerworks/circuits/tasks/pairset.py
-      - lib/innerworks/pipeline/kernels.py
+      - lib/innerworks/core
+      - lib/innerworks/pipeline
+      - lib/innerworks/circuits
       - models/language_model.json
       - data/circuits/pairs/own/${key}.json
       - data/circuits/plan/scoring.json
@@ -125,11 +125,9 @@ stages:
     cmd: python -m stages.verify_scores
     deps:
     - stages/verify_scores.py
-    - lib/innerworks/circuits/engine
-    - lib/innerworks/circuits/study/finding.py
-    - lib/innerworks/circuits/tasks/pairset.py
-    - lib/innerworks/circuits/verification.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     - models/language_model.json
     - data/circuits/pairs
     params: [circuits.tasks, circuits.steps, circuits.verify_pairs]
@@ -140,13 +138,9 @@ stages:
     cmd: python -m stages.evaluate_circuits
     deps:
     - stages/evaluate_circuits.py
-    - lib/innerworks/circuits/baselines.py
-    - lib/innerworks/circuits/engine
-    - lib/innerworks/circuits/study/finding.py
-    - lib/innerworks/circuits/study/measurements.py
-    - lib/innerworks/circuits/study/measuring.py
-    - lib/innerworks/circuits/tasks/pairset.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     - models/language_model.json
     - data/circuits/pairs
     - data/circuits/scores
@@ -166,15 +160,9 @@ stages:
       cmd: python -m stages.evaluate_circuits ${item}
       deps:
       - stages/evaluate_circuits.py
-      - lib/innerworks/circuits/baselines.py
-      - lib/innerworks/circuits/engine
-      - lib/innerworks/circuits/sizes.py
-      - lib/innerworks/circuits/study/finding.py
-      - lib/innerworks/circuits/study/measurements.py
-      - lib/innerworks/circuits/study/measuring.py
-      - lib/innerworks/circuits/study/other_circuits.py
-      - lib/innerworks/circuits/tasks/pairset.py
-      - lib/innerworks/pipeline/kernels.py
+      - lib/innerworks/core
+      - lib/innerworks/pipeline
+      - lib/innerworks/circuits
       - models/language_model.json
       - data/circuits/pairs
       - data/circuits/plan/${item}.json
@@ -189,17 +177,9 @@ stages:
     cmd: python -m stages.circuits_questions
     deps:
     - stages/circuits_questions.py
-    - lib/innerworks/circuits/baselines.py
-    - lib/innerworks/circuits/engine
-    - lib/innerworks/circuits/exploring.py
-    - lib/innerworks/circuits/expressions.py
-    - lib/innerworks/circuits/sizes.py
-    - lib/innerworks/circuits/study/finding.py
-    - lib/innerworks/circuits/study/measurements.py
-    - lib/innerworks/circuits/study/measuring.py
-    - lib/innerworks/circuits/study/questions.py
-    - lib/innerworks/circuits/tasks/pairset.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     - models/language_model.json
     - data/circuits/pairs
     - data/circuits/plan/questions.json
@@ -212,7 +192,10 @@ stages:
     cmd: python -m stages.circuits_explorer
     deps:
     - stages/circuits_explorer.py
-    - lib/innerworks/report/explorer
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
+    - lib/innerworks/report
     - data/circuits/answers
     outs: [plots/explorer.html]
 
@@ -221,15 +204,10 @@ stages:
     cmd: python -m stages.circuits_statistics
     deps:
     - stages/circuits_statistics.py
-    - lib/innerworks/circuits/analysis
-    - lib/innerworks/circuits/baselines.py
-    - lib/innerworks/circuits/engine
-    - lib/innerworks/circuits/sizes.py
-    - lib/innerworks/circuits/study
-    - lib/innerworks/circuits/tasks
-    - lib/innerworks/pipeline/files.py
-    - lib/innerworks/pipeline/kernels.py
-    - lib/innerworks/pipeline/record.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
+    - lib/innerworks/analysis/circuits
     - models/language_model.json
     - data/circuits/pairs
     - data/circuits/scores
@@ -248,7 +226,9 @@ stages:
     cmd: python -m stages.circuits_report
     deps:
     - stages/circuits_report.py
-    - lib/innerworks/pipeline/files.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/circuits
     - lib/innerworks/report
     - metrics/circuits
     outs:
@@ -259,14 +239,10 @@ stages:
     cmd: python -m stages.compgen_corpus
     deps:
     - stages/compgen_corpus.py
-    - lib/innerworks/compgen/concepts.py
-    - lib/innerworks/compgen/corpus.py
-    - lib/innerworks/compgen/data
-    - lib/innerworks/compgen/own_concepts.py
-    - lib/innerworks/compgen/patterns.py
-    - lib/innerworks/compgen/schemes.py
-    - lib/innerworks/compgen/study/preparation.py
-    - lib/innerworks/pipeline/text.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
     - ${compgen.corpus.source}
     params: [compgen.corpus]
     outs: [data/compgen/corpus, data/compgen/mask_splits]
@@ -279,10 +255,10 @@ stages:
     cmd: python -m stages.compgen_train ${item.task} ${item.seed}
     deps:
     - stages/compgen_train.py
-    - lib/innerworks/compgen/corpus.py
-    - lib/innerworks/compgen/seq2seq
-    - lib/innerworks/compgen/study/base_model.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
     - data/compgen/corpus/split.train.json
     params: [compgen.architecture, compgen.train, compgen.dynamics]
     outs:
@@ -294,11 +270,10 @@ stages:
     cmd: python -m stages.compgen_mask ${item.task} ${item.seed}
     deps:
     - stages/compgen_mask.py
-    - lib/innerworks/compgen/corpus.py
-    - lib/innerworks/compgen/masks.py
-    - lib/innerworks/compgen/seq2seq
-    - lib/innerworks/compgen/study/subnetworks.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
     - data/compgen/mask_splits
     - models/compgen/base/${item.task}-${item.seed}
     params: [compgen.masks, compgen.dynamics, compgen.controls.masks]
@@ -311,17 +286,10 @@ stages:
     cmd: python -m stages.compgen_evaluate ${item.task} ${item.seed}
     deps:
     - stages/compgen_evaluate.py
-    - lib/innerworks/compgen/analysis
-    - lib/innerworks/compgen/concepts.py
-    - lib/innerworks/compgen/corpus.py
-    - lib/innerworks/compgen/masks.py
-    - lib/innerworks/compgen/own_concepts.py
-    - lib/innerworks/compgen/patterns.py
-    - lib/innerworks/compgen/schemes.py
-    - lib/innerworks/compgen/seq2seq
-    - lib/innerworks/compgen/study/scoring.py
-    - lib/innerworks/compgen/study/subnetworks.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
     - data/compgen/corpus
     - models/compgen/base/${item.task}-${item.seed}
     - models/compgen/masks/${item.task}-${item.seed}
@@ -332,7 +300,12 @@ stages:
   compgen_sweep_plan:
     desc: Write down the sweep's settings, which params.yaml may leave out
     cmd: python -m stages.compgen_sweep_plan
-    deps: [stages/compgen_sweep_plan.py]
+    deps:
+    - stages/compgen_sweep_plan.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
     params: [compgen]
     outs: [data/compgen/sweep_plan.json]
 
@@ -342,13 +315,10 @@ stages:
     cmd: python -m stages.compgen_sweep ${item.task} ${item.seed}
     deps:
     - stages/compgen_sweep.py
-    - lib/innerworks/compgen/analysis/decoding.py
-    - lib/innerworks/compgen/corpus.py
-    - lib/innerworks/compgen/masks.py
-    - lib/innerworks/compgen/seq2seq
-    - lib/innerworks/compgen/study/subnetworks.py
-    - lib/innerworks/compgen/study/sweep.py
-    - lib/innerworks/pipeline/kernels.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
     - data/compgen/corpus
     - data/compgen/sweep_plan.json
     - models/compgen/base/${item.task}-${item.seed}
@@ -361,13 +331,11 @@ stages:
     cmd: python -m stages.compgen_tables
     deps:
     - stages/compgen_tables.py
-    - lib/innerworks/compgen/study/claims.py
-    - lib/innerworks/compgen/study/summary.py
-    - lib/innerworks/compgen/study/verdicts.py
-    - lib/innerworks/compgen/study/whole_sets.py
-    - lib/innerworks/pipeline/files.py
-    - lib/innerworks/pipeline/published.py
-    - lib/innerworks/pipeline/record.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
+    - lib/innerworks/analysis/compgen
     - data/compgen/corpus
     - data/compgen/results
     - data/compgen/sweep
@@ -384,8 +352,10 @@ stages:
     cmd: python -m stages.compgen_report
     deps:
     - stages/compgen_report.py
-    - lib/innerworks/pipeline/files.py
-    - lib/innerworks/pipeline/published.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/compgen
+    - lib/innerworks/analysis/compgen
     - lib/innerworks/report
     - metrics/compgen
     outs:
@@ -396,6 +366,8 @@ stages:
     cmd: python -m stages.report
     deps:
     - stages/report.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
     - lib/innerworks/report
     - metrics/circuits
     - metrics/compgen

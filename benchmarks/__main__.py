@@ -3,8 +3,8 @@
 import sys
 from importlib import import_module
 
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.heap import reuse_freed_memory
+from innerworks.core.environment import environment
+from innerworks.core.heap import reuse_freed_memory
 
 BENCHMARKS = ("engine", "scorers", "explorer", "peer", "scale", "precision", "training", "generation")
 

@@ -13,9 +13,9 @@ import torch
 
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
+from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.generate import TASKS, generate
-from innerworks.pipeline.kernels import uses_onednn
-from innerworks.pipeline.params.circuits import PAPER_TASKS
+from innerworks.core.kernels import uses_onednn
 
 MODEL = "HuggingFaceTB/SmolLM2-135M"
 WORKLOAD = Path(__file__).parent.parent / "tests/circuits/reference/pairs/arithmetic.csv"

@@ -13,9 +13,9 @@ from playwright.sync_api import sync_playwright
 
 from benchmarks.timing import Row
 from innerworks import pictures
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.scores import Scores
-from innerworks.circuits.exploring import MOST_EDGES, Exploration, slider_sizes
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.methods.exploring import MOST_EDGES, Exploration, slider_sizes
+from innerworks.circuits.scores import Scores
 
 GRAPH, TASKS, TOKENS = Graph(32, 32, 4096), 10, 60
 

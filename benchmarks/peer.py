@@ -8,8 +8,8 @@ from transformer_lens.tools.analysis.attribution_patching import EdgeAttribution
 from benchmarks.engine import WORKLOAD, without_onednn
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
-from innerworks.circuits.engine.pairs import AlignedPair
-from innerworks.circuits.verification import bridge
+from innerworks.circuits.methods.verification import bridge
+from innerworks.circuits.pairs import AlignedPair
 
 MODEL = "openai-community/gpt2"
 

@@ -11,14 +11,14 @@ from benchmarks.engine import WORKLOAD
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
-from innerworks.circuits import verification
-from innerworks.circuits.engine.attribution import equation_2
-from innerworks.circuits.engine.batch import Batcher
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.memory import batch_bytes, weight_bytes
-from innerworks.circuits.engine.metrics import LOGIT_DIFF
-from innerworks.circuits.engine.scorers import eap_ig
+from innerworks.circuits.backends.native.batch import Batcher
+from innerworks.circuits.backends.native.memory import batch_bytes, weight_bytes
+from innerworks.circuits.backends.scorers import eap_ig
+from innerworks.circuits.graph import Graph
 from innerworks.circuits.messages import GIB
+from innerworks.circuits.methods import verification
+from innerworks.circuits.methods.attribution import equation_2
+from innerworks.circuits.metrics import LOGIT_DIFF
 
 
 def _layer_memory() -> Row:

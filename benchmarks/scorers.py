@@ -10,9 +10,9 @@ import torch
 from benchmarks import ioi
 from benchmarks.timing import Row
 from innerworks import circuits
-from innerworks.circuits.baselines import cmd, cpr
+from innerworks.circuits.methods.baselines import cmd, cpr
+from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.generate import generate
-from innerworks.pipeline.params.circuits import PAPER_TASKS
 
 SHARES = (0.005, 0.025)
 

@@ -24,7 +24,7 @@ from innerworks.compgen.seq2seq.model import Architecture, Transformer, sinusoid
 from innerworks.compgen.seq2seq.optimise import Objective, Optimiser, Precision, Schedule
 from innerworks.compgen.seq2seq.training import new_model, weight_training
 from innerworks.compgen.seq2seq.vocabulary import END, PAD, START
-from innerworks.pipeline.heap import reuse_freed_memory
+from innerworks.core.heap import reuse_freed_memory
 
 BATCH = 256
 

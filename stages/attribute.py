@@ -2,17 +2,18 @@
 
 import sys
 
-from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.params import CircuitsFile
 from innerworks.circuits.study.plans import require_plan
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.files import write_json
+from innerworks.core.environment import environment
+from innerworks.core.files import write_json
+from innerworks.core.workers import is_leader
 from innerworks.pipeline.stage import Run, run_stage
-from innerworks.pipeline.workers import is_leader
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/scores/TASK.safetensors, and the environment that gave them."""
     (task,), study = run.args, Study(run.params.circuits)
     require_plan(study, "scoring")
@@ -25,4 +26,4 @@ def main(run: Run) -> None:
 
 if __name__ == "__main__":
     # Several GPUs share the pairs. On a CPU, one worker is given all the memory and every core.
-    run_stage(main, parallel=True, deals=lambda run: sys.maxsize)
+    run_stage(main, CircuitsFile, parallel=True, worker_bytes=lambda run: sys.maxsize)

@@ -3,13 +3,14 @@
 from pathlib import Path
 
 from innerworks.circuits.study.layout import Study
-from innerworks.pipeline.files import read_json, write_text
+from innerworks.circuits.study.params import CircuitsFile
+from innerworks.core.files import read_json, write_text
 from innerworks.pipeline.stage import Run, run_stage
 
 PAGE = Path("plots/explorer.html")
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write plots/explorer.html, which without data only says how to get them."""
     if not (data := Study(run.params.circuits).answers / "explorer.json").exists():
         write_text(PAGE, "<p>For the explorer, set circuits.questions.explorer to true in params.yaml.</p>\n")
@@ -21,4 +22,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_stage(main, CircuitsFile)

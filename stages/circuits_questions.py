@@ -1,18 +1,18 @@
 """Answer what `circuits.questions` asks. The engine is imported only if it asks anything."""
 
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
+from innerworks.circuits.study.params import CircuitsFile
 from innerworks.circuits.study.plans import require_plan
-from innerworks.pipeline.files import write_json
-from innerworks.pipeline.leftovers import before_stage
+from innerworks.core.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def is_off(run: Run) -> bool:
+def is_off(run: Run[CircuitsFile]) -> bool:
     """Whether no question is asked."""
     return not run.params.circuits.questions.asked
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/answers."""
     study = Study(run.params.circuits)
     require_plan(study, "questions")
@@ -20,7 +20,7 @@ def main(run: Run) -> None:
         write_json(study.answers / "switched_off.json", "switched-off", {})
         return
 
-    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.models.pinning import PinnedModel
     from innerworks.circuits.study.measuring import Experiment
     from innerworks.circuits.study.questions import answer
 
@@ -30,5 +30,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    before_stage(set_aside_removed_tasks)
-    run_stage(main, parallel=True, is_off=is_off)
+    run_stage(main, CircuitsFile, parallel=True, is_off=is_off, tidy=set_aside_removed_tasks)

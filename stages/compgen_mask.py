@@ -2,11 +2,12 @@
 
 from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.layout import Cell
+from innerworks.compgen.study.params import CompgenFile
 from innerworks.compgen.study.subnetworks import find_subnetworks, worker_bytes
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def main(run: Run) -> None:
+def main(run: Run[CompgenFile]) -> None:
     """Write models/compgen/masks/TASK-SEED."""
     params, cell, kept = run.params.compgen, Cell.from_args(run.args), run.checkpoint("work")
     run.announce(number_type(run.device, params.masks.precision))
@@ -16,4 +17,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main, parallel=True, deals=lambda run: worker_bytes(run.params.compgen))
+    run_stage(main, CompgenFile, parallel=True, worker_bytes=lambda run: worker_bytes(run.params.compgen))

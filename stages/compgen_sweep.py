@@ -2,18 +2,19 @@
 
 from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.layout import Cell
+from innerworks.compgen.study.params import CompgenFile
 from innerworks.compgen.study.subnetworks import worker_bytes
 from innerworks.compgen.study.sweep import sweep_budget
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def is_off(run: Run) -> bool:
+def is_off(run: Run[CompgenFile]) -> bool:
     """Whether the sweep leaves this model out."""
     cell = Cell.from_args(run.args)
     return (cell.task, cell.seed) not in run.params.compgen.swept()
 
 
-def main(run: Run) -> None:
+def main(run: Run[CompgenFile]) -> None:
     """Write data/compgen/sweep/TASK-SEED."""
     params, cell = run.params.compgen, Cell.from_args(run.args)
     if not is_off(run):
@@ -22,4 +23,10 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main, parallel=True, deals=lambda run: worker_bytes(run.params.compgen), is_off=is_off)
+    run_stage(
+        main,
+        CompgenFile,
+        parallel=True,
+        worker_bytes=lambda run: worker_bytes(run.params.compgen),
+        is_off=is_off,
+    )

@@ -5,15 +5,16 @@ sweep depends on this file, which changes only when its own settings do.
 """
 
 from innerworks.compgen.study.layout import SWEEP_PLAN
-from innerworks.pipeline.files import write_json
+from innerworks.compgen.study.params import CompgenFile
+from innerworks.core.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def main(run: Run) -> None:
+def main(run: Run[CompgenFile]) -> None:
     """Write data/compgen/sweep_plan.json."""
     params = run.params.compgen
     write_json(SWEEP_PLAN, "compgen-sweep-plan", params.sweep.model_dump() | {"models": params.swept()})
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_stage(main, CompgenFile)

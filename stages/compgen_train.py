@@ -3,10 +3,11 @@
 from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.base_model import train_base_model
 from innerworks.compgen.study.layout import Cell
+from innerworks.compgen.study.params import CompgenFile
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def main(run: Run) -> None:
+def main(run: Run[CompgenFile]) -> None:
     """Write models/compgen/base/TASK-SEED."""
     params, cell, kept = run.params.compgen, Cell.from_args(run.args), run.checkpoint("work")
     run.announce(number_type(run.device, params.train.precision))
@@ -16,4 +17,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main, parallel=True)
+    run_stage(main, CompgenFile, parallel=True)

@@ -4,27 +4,27 @@ The engine is imported only where there is work, so that a control that is switc
 """
 
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
+from innerworks.circuits.study.params import CircuitsFile
 from innerworks.circuits.study.plans import require_plan
-from innerworks.pipeline.files import write_json
-from innerworks.pipeline.leftovers import before_stage
+from innerworks.core.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def is_off(run: Run) -> bool:
+def is_off(run: Run[CircuitsFile]) -> bool:
     """Whether this is a control whose switch is false, or whose count is 0."""
     return bool(run.args) and not getattr(run.params.circuits.controls, run.args[0])
 
 
-def worker_bytes(run: Run) -> int:
+def worker_bytes(run: Run[CircuitsFile]) -> int:
     """The weights, and as much again and 2 GB for a batch."""
-    from innerworks.circuits.engine.loading import DTYPES
-    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.models.loading import DTYPES
+    from innerworks.circuits.models.pinning import PinnedModel
 
     pinned = PinnedModel.read(Study(run.params.circuits).model)
     return 2 * (pinned.parameters or 0) * DTYPES[pinned.dtype].itemsize + 2**31
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/evaluation, or data/circuits/controls/NAME."""
     study, control = Study(run.params.circuits), run.args[0] if run.args else None
     if control:
@@ -33,7 +33,7 @@ def main(run: Run) -> None:
         write_json(study.measurements(control).with_name("switched_off.json"), "switched-off", {})
         return
 
-    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.models.pinning import PinnedModel
     from innerworks.circuits.study.controls import CONTROLS
     from innerworks.circuits.study.measuring import Experiment, cross_task, record
 
@@ -44,5 +44,11 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    before_stage(set_aside_removed_tasks)
-    run_stage(main, parallel=True, deals=worker_bytes, is_off=is_off)
+    run_stage(
+        main,
+        CircuitsFile,
+        parallel=True,
+        worker_bytes=worker_bytes,
+        is_off=is_off,
+        tidy=set_aside_removed_tasks,
+    )

@@ -1,12 +1,13 @@
 """Draw the built-in tasks' pairs for the model's tokenizer."""
 
-from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.params import CircuitsFile
 from innerworks.circuits.tasks.built_in import built_in_pairs
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/pairs/built_in."""
     params = run.params.circuits
     study = Study(params)
@@ -17,4 +18,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_stage(main, CircuitsFile)

@@ -1,15 +1,16 @@
 """Read a user's pair file, check it against the model's tokenizer, and halve it."""
 
-from innerworks.circuits.engine.pinning import PinnedModel
+from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.pairfiles import read_pairs
 from innerworks.circuits.pairfiles.own_task import fit_to_model
 from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.params import CircuitsFile
 from innerworks.circuits.tasks.halving import split_pairs
-from innerworks.pipeline.files import content_hash
+from innerworks.core.files import content_hash
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/pairs/own/NAME.json."""
     (name,), params = run.args, run.params.circuits
     task, study = params.own_tasks[name], Study(params)
@@ -20,4 +21,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main)
+    run_stage(main, CircuitsFile)

@@ -1,14 +1,15 @@
 """Pin the model and load it once. A model that cannot be used stops the pipeline here."""
 
-from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.circuits.model_checks import check_questions, require_edges, require_room_for_study
+from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.circuits.study.checks import check_questions, require_edges, require_room_for_study
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.study.params import CircuitsFile
+from innerworks.core.errors import InputError
+from innerworks.core.workers import is_leader
 from innerworks.pipeline.stage import Run, run_stage
-from innerworks.pipeline.workers import is_leader
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write models/language_model.json."""
     params, preset = run.params, run.params.preset
     try:
@@ -28,4 +29,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main, parallel=True)
+    run_stage(main, CircuitsFile, parallel=True)

@@ -1,17 +1,18 @@
 """Draw the built-in tasks in their second wording, if the control `reworded` is on."""
 
 from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.params import CircuitsFile
 from innerworks.circuits.study.plans import require_plan
-from innerworks.pipeline.files import write_json
+from innerworks.core.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def is_off(run: Run) -> bool:
+def is_off(run: Run[CircuitsFile]) -> bool:
     """Whether that control is."""
     return not run.params.circuits.controls.reworded
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/reworded."""
     params, study = run.params.circuits, Study(run.params.circuits)
     require_plan(study, "reworded")
@@ -19,7 +20,7 @@ def main(run: Run) -> None:
         write_json(study.reworded("_switched_off"), "switched-off", {})
         return
 
-    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.models.pinning import PinnedModel
     from innerworks.circuits.tasks.built_in import built_in_pairs
 
     tokenizer = PinnedModel.read(study.model).tokenizer()
@@ -28,4 +29,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    run_stage(main, is_off=is_off)
+    run_stage(main, CircuitsFile, is_off=is_off)

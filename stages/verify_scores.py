@@ -2,28 +2,28 @@
 
 from innerworks.circuits import messages
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
-from innerworks.pipeline.files import write_json
-from innerworks.pipeline.leftovers import before_stage
+from innerworks.circuits.study.params import CircuitsFile
+from innerworks.core.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 
 
-def is_off(run: Run) -> bool:
+def is_off(run: Run[CircuitsFile]) -> bool:
     """Whether no pair is to be verified. The engine is then not even imported."""
     return not run.params.circuits.verify_pairs
 
 
-def main(run: Run) -> None:
+def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/verification.json."""
     params, study = run.params.circuits, Study(run.params.circuits)
     if is_off(run):
         write_json(study.verification, "verification", {"pairs": 0})
         return
 
-    from innerworks.circuits.engine.pinning import PinnedModel
+    from innerworks.circuits.methods.verification import deviation
+    from innerworks.circuits.models.pinning import PinnedModel
     from innerworks.circuits.study.finding import task_metric
     from innerworks.circuits.tasks.pairset import PairSet
-    from innerworks.circuits.verification import deviation
-    from innerworks.pipeline.workers import is_leader
+    from innerworks.core.workers import is_leader
 
     model, pairs = PinnedModel.read(study.model).load(run.device), PairSet.load(study.pairs(study.tasks[0]))
     run.announce(model.dtype)
@@ -37,5 +37,4 @@ def main(run: Run) -> None:
 
 
 if __name__ == "__main__":
-    before_stage(set_aside_removed_tasks)
-    run_stage(main, parallel=True, is_off=is_off)
+    run_stage(main, CircuitsFile, parallel=True, is_off=is_off, tidy=set_aside_removed_tasks)

@@ -12,7 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
-from innerworks.pipeline.errors import InputError, show_messages
+from innerworks.core.errors import InputError, show_messages
 
 app = typer.Typer(
     help="Two studies of what happens inside Transformers, as a DVC pipeline.",

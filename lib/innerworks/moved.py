@@ -14,17 +14,15 @@ from types import ModuleType
 from typing import Any
 
 MOVED = {
-    "circuits.controls": ["circuits.baselines"],
+    "circuits.controls": ["circuits.methods.baselines"],
+    "circuits.engine": [],
     "circuits.engine.architecture": [
-        "circuits.engine.families",
-        "circuits.engine.model",
-        "circuits.engine.weights",
+        "circuits.backends.native.families",
+        "circuits.backends.base",
+        "circuits.backends.native.weights",
     ],
-    "circuits.graph": ["circuits.engine.graph"],
     "circuits.measurements": ["circuits.study.measurements"],
-    "circuits.pairs": ["circuits.engine.pairs"],
-    "circuits.scores": ["circuits.engine.scores"],
-    "circuits.source": ["circuits.engine.pinning"],
+    "circuits.source": ["circuits.models.pinning"],
     "compgen.accuracy": ["compgen.analysis.accuracy"],
     "compgen.batches": ["compgen.seq2seq.batches"],
     "compgen.causal": ["compgen.analysis.causal"],
@@ -38,12 +36,25 @@ MOVED = {
     "compgen.noise": ["compgen.seq2seq.noise"],
     "compgen.optimise": ["compgen.seq2seq.optimise"],
     "compgen.scrubbing": ["compgen.analysis.scrubbing"],
-    "compgen.tables": ["compgen.study.summary"],
+    "compgen.tables": ["analysis.compgen.summary"],
     "compgen.training": ["compgen.seq2seq.training"],
     "compgen.vocabulary": ["compgen.seq2seq.vocabulary"],
+    "pipeline.errors": ["core.errors"],
+    "pipeline.files": ["core.files"],
+    "pipeline.params": ["project.params"],
+    "pipeline.params.circuits": ["circuits.study.params"],
+    "pipeline.resume": ["core.resume"],
     "report.compgen.tables": ["report.compgen.summaries"],
 }
 """Under `innerworks`: an old module, and the modules that hold its names."""
+
+MOVED_NAMES = {
+    "innerworks.compgen": {
+        "judge_claims": "analysis.compgen.verdicts",
+        "summarise": "analysis.compgen.summary",
+    }
+}
+"""Names that a package offers although they live outside it, and their modules."""
 
 RENAMED = {
     "ModelSource": "PinnedModel",
@@ -72,7 +83,9 @@ class _Redirect(MetaPathFinder, Loader):
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
         package, _, name = fullname.partition(".")
-        return ModuleSpec(fullname, self) if package == __package__ and name in MOVED else None
+        return (
+            ModuleSpec(fullname, self, is_package=True) if package == __package__ and name in MOVED else None
+        )
 
     def exec_module(self, module: ModuleType) -> None:
         names = {
@@ -87,3 +100,18 @@ class _Redirect(MetaPathFinder, Loader):
 def install() -> None:
     """Let Python find the old paths. It asks this finder last, so a real module always wins."""
     sys.meta_path.append(_Redirect())
+
+
+def with_moved_names(
+    package: str, look_up: Callable[[str], Any], _: object, names: list[str]
+) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
+    """A package's `__getattr__`, `__dir__` and `__all__`, with its `MOVED_NAMES` added."""
+    homes = MOVED_NAMES[package]
+
+    def get(name: str) -> Any:
+        return (
+            getattr(import_module(f"{__package__}.{homes[name]}"), name) if name in homes else look_up(name)
+        )
+
+    every = sorted([*names, *homes])
+    return get, every.copy, every

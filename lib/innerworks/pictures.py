@@ -3,16 +3,10 @@
 from collections.abc import Mapping
 from pathlib import Path
 
-from innerworks.circuits.analysis import anatomy
-from innerworks.circuits.engine.scores import (
-    Circuit,
-    Scores,
-    require_circuit,
-    require_same_graph,
-    require_scores,
-)
-from innerworks.circuits.exploring import Exploration, explorer_data
-from innerworks.pipeline.errors import InputError
+from innerworks.analysis.circuits import anatomy
+from innerworks.circuits.methods.exploring import Exploration, explorer_data
+from innerworks.circuits.scores import Circuit, Scores, require_circuit, require_same_graph, require_scores
+from innerworks.core.errors import InputError
 from innerworks.report.circuits.anatomy import circuit_figure
 from innerworks.report.explorer import write_page
 from innerworks.report.style import save

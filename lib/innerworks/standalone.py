@@ -13,25 +13,19 @@ from typing import Any
 import pandas as pd
 from pydantic import TypeAdapter, ValidationError
 
-from innerworks.circuits.engine.metrics import OfLogits, choose_metric
-from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.pairs import Pair
-from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.circuits.engine.preview import preview
-from innerworks.circuits.model_checks import check_questions, require_edges
+from innerworks.analysis.circuits.summary import summarise
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.methods.preview import preview
+from innerworks.circuits.metrics import OfLogits, choose_metric
+from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.pairfiles.own_task import fit_to_model
+from innerworks.circuits.pairs import Pair
+from innerworks.circuits.study.checks import check_questions, require_edges
 from innerworks.circuits.study.controls import CONTROLS
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measuring import Experiment, cross_task, record
-from innerworks.circuits.study.questions import answer
-from innerworks.circuits.study.summary import summarise
-from innerworks.circuits.tasks.halving import split_pairs
-from innerworks.pipeline.devices import choose_device
-from innerworks.pipeline.errors import InputError, InputWarning
-from innerworks.pipeline.files import read_json, value_hash, write_json, write_text
-from innerworks.pipeline.heap import reuse_freed_memory
-from innerworks.pipeline.params.circuits import (
+from innerworks.circuits.study.params import (
     UNNAMED_GROUPS,
     CircuitsParams,
     ControlParams,
@@ -42,7 +36,13 @@ from innerworks.pipeline.params.circuits import (
     ScorerName,
     StatisticsParams,
 )
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.circuits.study.questions import answer
+from innerworks.circuits.tasks.halving import split_pairs
+from innerworks.core.devices import choose_device
+from innerworks.core.errors import InputError, InputWarning
+from innerworks.core.files import read_json, value_hash, write_json, write_text
+from innerworks.core.heap import reuse_freed_memory
+from innerworks.core.resume import Checkpoint
 from innerworks.project.redraw import redraw
 from innerworks.report.circuits import summaries
 from innerworks.report.circuits.results import Results

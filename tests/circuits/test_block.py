@@ -8,11 +8,11 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits.engine import block
-from innerworks.circuits.engine.block import ATTENTION, MLP
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.families import view
-from innerworks.circuits.engine.patching import patch
+from innerworks.circuits import graph as block
+from innerworks.circuits.backends.native.families import view
+from innerworks.circuits.graph import ATTENTION, MLP
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.patching import patch
 
 WIRINGS = {
     "in turn": ((ATTENTION,), (MLP,)),

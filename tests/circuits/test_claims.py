@@ -9,22 +9,22 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.circuits.analysis.groups import exact_test
-from innerworks.circuits.analysis.intervals import node_iou_matrix
-from innerworks.circuits.analysis.relabelling import Relabellings
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.scores import Scores
-from innerworks.circuits.study.ceilings import iou_by_pairs
+from innerworks.analysis.circuits.ceilings import iou_by_pairs
+from innerworks.analysis.circuits.crossing import Crossing
+from innerworks.analysis.circuits.groups import exact_test
+from innerworks.analysis.circuits.intervals import node_iou_matrix
+from innerworks.analysis.circuits.relabelling import Relabellings
+from innerworks.analysis.circuits.tabulating import Findings
+from innerworks.analysis.circuits.verdicts import holm, judge_claims
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.scores import Scores
 from innerworks.circuits.study.controls import CONTROLS
-from innerworks.circuits.study.crossing import Crossing
 from innerworks.circuits.study.measurements import Measurements
-from innerworks.circuits.study.tabulating import Findings
-from innerworks.circuits.study.verdicts import holm, judge_claims
+from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.files import read_table, write_json, write_metrics, write_table
-from innerworks.pipeline.params import load_params
-from innerworks.pipeline.params.circuits import PAPER_TASKS
+from innerworks.core.files import read_table, write_json, write_metrics, write_table
+from innerworks.project.params import load_params
 from innerworks.project.runs import load_runs
 from innerworks.report.circuits import build
 from innerworks.report.comparison import write_comparison

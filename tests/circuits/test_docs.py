@@ -5,8 +5,8 @@ from pathlib import Path
 import pytest
 
 from innerworks import circuits
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_table
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_table
 from innerworks.standalone import run_circuits
 
 PAIRS = Path(__file__).parent / "reference" / "pairs"

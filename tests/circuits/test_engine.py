@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits import verification
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.patching import patch
-from innerworks.circuits.model_checks import logit_deviation
+from innerworks.circuits.methods import verification
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.models.checks import logit_deviation
 
 
 def hf_metric(model, tokens, pair):
@@ -147,9 +147,9 @@ def test_exact_effects_match_leaving_one_edge_out(model, pairs):
 
 def test_each_query_heads_k_and_v_score_matches_finite_differences(llama, pairs):
     """Four query heads on two key-value heads. The patcher takes any weight on an edge, here a small one."""
-    from innerworks.circuits.engine.batch import Batcher
-    from innerworks.circuits.engine.exact import _change, _shifted
-    from innerworks.circuits.engine.forward import trace
+    from innerworks.circuits.backends.native.batch import Batcher
+    from innerworks.circuits.backends.native.forward import trace
+    from innerworks.circuits.methods.exact import _change, _shifted
 
     scores = circuits.attribute(llama, pairs, method="eap").to_frame()
     batch = Batcher(llama, llama.align(pairs))(range(len(pairs)))
@@ -181,7 +181,7 @@ def test_a_fold_holds_its_own_pairs(llama, pairs):
 
 
 def test_long_prompts_span_several_chunks_and_may_differ_at_the_first_token(llama, twin):
-    from innerworks.circuits.engine.pairs import AlignedPair
+    from innerworks.circuits.pairs import AlignedPair
 
     tokens = tuple(range(100, 210))
     pair = AlignedPair(tokens, (7, *tokens[1:]), (5,), (6,))

@@ -5,15 +5,15 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits import verification
-from innerworks.circuits.engine.batch import Batcher
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.forward import trace
-from innerworks.circuits.engine.pairs import AlignedPair
-from innerworks.circuits.engine.patching import patch
-from innerworks.circuits.engine.soft_patching import loss_and_gradient
-from innerworks.circuits.model_checks import logit_deviation
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.backends.native.batch import Batcher
+from innerworks.circuits.backends.native.forward import trace
+from innerworks.circuits.backends.native.soft_patching import loss_and_gradient
+from innerworks.circuits.methods import verification
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.models.checks import logit_deviation
+from innerworks.circuits.pairs import AlignedPair
+from innerworks.core.errors import InputError
 from tests.circuits.by_edges import ByEdges
 
 # Windows end within the prefix common to both, within a pair's own prefix, and within what differs.

@@ -11,10 +11,10 @@ import transformers as tf
 from safetensors.torch import load_file
 
 from innerworks import circuits
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.patching import patch
-from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.pipeline.errors import InputError, InputWarning
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.core.errors import InputError, InputWarning
 
 
 class Lora(torch.nn.Module):

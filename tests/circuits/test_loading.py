@@ -8,9 +8,9 @@ from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
 
 from innerworks import circuits
-from innerworks.circuits.engine import memory
-from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.backends.native import memory
+from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.core.errors import InputError
 
 CPU = torch.device("cpu")
 

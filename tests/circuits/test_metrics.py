@@ -7,14 +7,14 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits.engine.metrics import LOGIT_DIFF, Metric
-from innerworks.circuits.engine.scorers import Scorer
+from innerworks.circuits.backends.scorers import Scorer
+from innerworks.circuits.metrics import LOGIT_DIFF, Metric
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measuring import Experiment, cross_task
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params import load_params
+from innerworks.core.errors import InputError
+from innerworks.project.params import load_params
 
 SETS = circuits.Pair("The keys here", "The key here", [" are", " were"], [" is", " was"])
 

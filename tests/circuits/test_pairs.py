@@ -2,8 +2,8 @@ import pytest
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from transformers import AutoTokenizer, PreTrainedTokenizerFast
 
-from innerworks.circuits.engine.pairs import Pair, align
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.pairs import Pair, align
+from innerworks.core.errors import InputError
 
 SMOL = "HuggingFaceTB/SmolLM2-135M"
 

@@ -9,9 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks import circuits, pictures
-from innerworks.circuits.analysis import anatomy
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.exploring import slider_sizes
+from innerworks.analysis.circuits import anatomy
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.methods.exploring import slider_sizes
 from innerworks.report.circuits import layered
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><b>&amp;"

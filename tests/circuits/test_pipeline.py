@@ -15,7 +15,7 @@ from ruamel.yaml import YAML
 
 from innerworks import circuits
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.files import content_hash, read_table
+from innerworks.core.files import content_hash, read_table
 from innerworks.pipeline.local_files import LINKS
 from innerworks.project.create import create_project
 

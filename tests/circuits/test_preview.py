@@ -11,13 +11,13 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers
 from transformers import PreTrainedTokenizerFast
 
 from innerworks import circuits
-from innerworks.circuits.engine.pairs import align
-from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.circuits.engine.spacing import gap_between
+from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.circuits.pairs import align, gap_between
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.errors import InputError, InputWarning
-from innerworks.pipeline.params import parse_params, read_yaml
+from innerworks.core.errors import InputError, InputWarning
+from innerworks.core.params import read_yaml
 from innerworks.pipeline.stage import Run
+from innerworks.project.params import parse_params
 from stages import make_pairs, resolve_model
 
 TEMPLATE = (

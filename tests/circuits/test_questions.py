@@ -7,11 +7,11 @@ from hypothesis import strategies as st
 from typer.testing import CliRunner
 
 from innerworks import circuits, cli, standalone
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.patching import each_faithfulness
 from innerworks.circuits.expressions import circuit_of
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_table
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.methods.patching import each_faithfulness
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_table
 
 GRAPH = Graph(3, 2, 8)
 NAMES = GRAPH.names(np.arange(GRAPH.edges)).tolist()

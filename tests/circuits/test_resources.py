@@ -9,15 +9,16 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from innerworks import circuits
-from innerworks.circuits.engine import attribution, memory, patching
-from innerworks.circuits.engine.batch import Batcher
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.rewiring import Plan
-from innerworks.circuits.engine.scorers import eap_ig
-from innerworks.circuits.model_checks import require_room_for_study
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params import load_params
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.circuits.backends.native import memory
+from innerworks.circuits.backends.native.batch import Batcher
+from innerworks.circuits.backends.native.rewiring import Plan
+from innerworks.circuits.backends.scorers import eap_ig
+from innerworks.circuits.methods import attribution, patching
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.study.checks import require_room_for_study
+from innerworks.core.errors import InputError
+from innerworks.core.resume import Checkpoint
+from innerworks.project.params import load_params
 
 
 def random_circuit(graph, share=0.3):

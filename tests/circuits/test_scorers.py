@@ -11,9 +11,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks import circuits
-from innerworks.circuits.engine.learning import soft_top, through_soft_top
-from innerworks.circuits.engine.patching import patch
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.methods.learning import soft_top, through_soft_top
+from innerworks.circuits.methods.patching import patch
+from innerworks.core.errors import InputError
 from tests.circuits.by_edges import ByEdges
 
 
@@ -115,7 +115,7 @@ def test_learning_reaches_each_objective_better_than_attribution(llama, pairs):
 
 def test_learning_does_not_depend_on_the_memory_at_hand(llama, pairs, monkeypatch):
     expected = circuits.learn(llama, pairs, "maximise", steps=3).values
-    module = "innerworks.circuits.engine.learning"
+    module = "innerworks.circuits.methods.learning"
     monkeypatch.setattr(f"{module}.runs_to_keep", lambda *_: 0)
     monkeypatch.setattr(f"{module}.plan_batches", lambda _, some, *rest: [[i] for i in range(len(some))])
     with torch.inference_mode():

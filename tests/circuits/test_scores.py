@@ -4,10 +4,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks import circuits
-from innerworks.circuits import baselines
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.scores import circuit_size
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.methods import baselines
+from innerworks.circuits.scores import circuit_size
+from innerworks.core.errors import InputError
 
 GRAPH = Graph(3, 2, 8)
 NAMES = GRAPH.names(np.arange(GRAPH.edges)).tolist()

@@ -3,10 +3,10 @@ from itertools import combinations
 import numpy as np
 import pytest
 
-from innerworks.circuits.analysis.groups import cells, compare, exact_test, mann_whitney, normalise
-from innerworks.circuits.analysis.intervals import Bootstrap, Estimate, competence, split_half_iou
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.scores import Scores
+from innerworks.analysis.circuits.groups import cells, compare, exact_test, mann_whitney, normalise
+from innerworks.analysis.circuits.intervals import Bootstrap, Estimate, competence, split_half_iou
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.scores import Scores
 
 FOUR, SIX = [0, 1, 2, 3], [4, 5, 6, 7, 8, 9]
 

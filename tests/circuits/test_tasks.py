@@ -6,13 +6,13 @@ from typing import get_args
 import pytest
 from transformers import AutoTokenizer
 
-from innerworks.circuits.engine.pairs import Pair, align
+from innerworks.circuits.pairs import Pair, align
+from innerworks.circuits.study.params import PAPER_TASKS, TaskName
 from innerworks.circuits.tasks.generate import TASKS, generate
 from innerworks.circuits.tasks.gsm_plus import read_gsm_plus
 from innerworks.circuits.tasks.halving import split_pairs
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params.circuits import PAPER_TASKS, TaskName
+from innerworks.core.errors import InputError
 
 WORDS = "zero one two three four five six seven eight nine plus minus times"
 SYMBOLS = dict(zip(WORDS.split(), "0123456789+-*", strict=True))

@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from innerworks import circuits
-from innerworks.circuits import verification
-from innerworks.circuits.engine import memory
-from innerworks.circuits.engine.metrics import LOGIT_DIFF
-from innerworks.circuits.engine.pairs import AlignedPair
+from innerworks.circuits.backends.native import memory
+from innerworks.circuits.methods import verification
+from innerworks.circuits.metrics import LOGIT_DIFF
+from innerworks.circuits.pairs import AlignedPair
 
 TOKENS = tuple(range(20, 31))
 PAIR = AlignedPair(TOKENS, (*TOKENS[:4], 7, TOKENS[5], 8, *TOKENS[7:]), (5,), (6,))

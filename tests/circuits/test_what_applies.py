@@ -6,16 +6,16 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.scores import Scores
+from innerworks.analysis.circuits.tabulating import Findings
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.scores import Scores
 from innerworks.circuits.study.measurements import Measurements
-from innerworks.circuits.study.tabulating import Findings
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.files import read_table, write_json, write_table
-from innerworks.pipeline.params import load_params
-from innerworks.pipeline.params.compgen import GRAMMAR
-from innerworks.pipeline.record import Record
+from innerworks.compgen.study.params import GRAMMAR
+from innerworks.core.files import read_table, write_json, write_table
+from innerworks.pipeline.record import RunRecord
+from innerworks.project.params import load_params
 from innerworks.report.circuits import build, published, summaries
 from innerworks.report.circuits.results import Results
 from innerworks.report.compgen import build as compgen
@@ -125,7 +125,7 @@ def test_published_compgen_values_need_the_built_in_corpus(tmp_path, monkeypatch
     shutil.copytree(ROOT / "tests/release/e4ed7a3/run/metrics", tmp_path / "metrics")
     if recorded:
         tables = tmp_path / compgen.METRICS
-        record = Record({"compgen.corpus.source": GRAMMAR if built_in else "own"})
+        record = RunRecord({"compgen.corpus.source": GRAMMAR if built_in else "own"})
         record.seal(tables, [file.name for file in tables.glob("*.csv")])
     elif not built_in:  # A user's corpus may have the same tasks and patterns.
         file = tmp_path / compgen.METRICS / "unknown_words.csv"

@@ -12,13 +12,13 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks import circuits
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.patching import patch
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.patching import patch
 from innerworks.circuits.study.measuring import Experiment, cross_task
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline import workers
-from innerworks.pipeline.params import load_params
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core import workers
+from innerworks.core.resume import Checkpoint
+from innerworks.project.params import load_params
 
 
 def work(folder):
@@ -44,7 +44,7 @@ def test_every_job_is_dealt_once_and_no_hand_is_more_than_a_job_ahead(costs, cou
     hands = []
     for rank in range(count):
         with mock.patch.multiple(workers, rank=lambda rank=rank: rank, count=lambda: count):
-            hands.append(workers.hand(costs))
+            hands.append(workers.own_jobs(costs))
     assert sorted(sum(hands, [])) == list(range(len(costs)))
     loads = [sum(costs[job] for job in hand) for hand in hands]
     assert max(loads) - min(loads) <= max(costs, default=0)

@@ -7,10 +7,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from scipy import stats
 
+from innerworks.analysis.compgen.published import COMPGEN_TABLE_2
+from innerworks.analysis.compgen.verdicts import estimate
 from innerworks.compgen import judge_claims
-from innerworks.compgen.study.verdicts import estimate
-from innerworks.pipeline.files import read_table, write_table
-from innerworks.pipeline.published import COMPGEN_TABLE_2
+from innerworks.core.files import read_table, write_table
 from innerworks.report.compgen import across, claims
 from innerworks.report.differences import RunSummary
 

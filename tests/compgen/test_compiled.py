@@ -16,8 +16,8 @@ from innerworks.compgen.seq2seq.model import Architecture
 from innerworks.compgen.seq2seq.noise import HashedNoise
 from innerworks.compgen.seq2seq.optimise import Schedule
 from innerworks.compgen.seq2seq.training import new_model, train
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core.errors import InputError
+from innerworks.core.resume import Checkpoint
 
 CPU = torch.device("cpu")
 SCHEDULE = Schedule(

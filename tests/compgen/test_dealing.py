@@ -9,15 +9,15 @@ import pytest
 import torch
 
 from innerworks import compgen
-from innerworks.pipeline.files import content_hash, read_json
-from innerworks.pipeline.params import load_params
+from innerworks.core.files import content_hash, read_json
+from innerworks.project.params import load_params
 
 RUN = Path(__file__).parents[1] / "release/e4ed7a3/run"
 WORKER = """
 import sys, torch
 from innerworks import compgen
 from innerworks.compgen.study import subnetworks
-from innerworks.pipeline.params import load_params
+from innerworks.project.params import load_params
 
 rank, meeting, params = int(sys.argv[1]), sys.argv[2], load_params(sys.argv[3]).compgen
 torch.set_num_threads(int(sys.argv[4]))

@@ -5,8 +5,8 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from innerworks.compgen.study import whole_sets
-from innerworks.pipeline.files import read_table
+from innerworks.analysis.compgen import whole_sets
+from innerworks.core.files import read_table
 from innerworks.report import comparison
 from innerworks.report.compgen import categories
 from innerworks.report.compgen.figures import drawings

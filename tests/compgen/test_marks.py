@@ -15,7 +15,7 @@ from innerworks.compgen.seq2seq.batches import Sentences
 from innerworks.compgen.seq2seq.model import Architecture, Transformer
 from innerworks.compgen.seq2seq.training import new_model
 from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 RELEASED = Path(__file__).parents[1] / "release/e4ed7a3/run/models/compgen/base/mt-0/at-1.0.safetensors"
 AUTHORS = Architecture(1, 2, 16, 16, embedding_init="xavier", source_marks=True)

@@ -12,7 +12,7 @@ from innerworks.compgen.seq2seq.model import Architecture, Transformer, sinusoid
 from innerworks.compgen.seq2seq.noise import Noise
 from innerworks.compgen.seq2seq.training import new_model
 from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 CPU = torch.device("cpu")
 

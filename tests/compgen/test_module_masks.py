@@ -17,9 +17,9 @@ from innerworks.compgen.masks import Gated
 from innerworks.compgen.modules.names import find_modules, find_weights
 from innerworks.compgen.seq2seq.noise import Noise
 from innerworks.compgen.seq2seq.optimise import token_loss
-from innerworks.pipeline import workers
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core import workers
+from innerworks.core.errors import InputError
+from innerworks.core.resume import Checkpoint
 
 SCHEDULE = Schedule(epochs=3, batch_size=6, learning_rate=0.1, precision="float32")
 TOKENS = [0, 1, 2, 3, 4, 2]

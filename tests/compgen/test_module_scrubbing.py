@@ -12,7 +12,7 @@ from torch import nn
 
 from innerworks.compgen import Network, Sentences, Sites, Words, erasing, fit_scrubber, scrubbed_matches
 from innerworks.compgen.analysis.decoding import all_correct
-from innerworks.pipeline.errors import InputError, InputWarning
+from innerworks.core.errors import InputError, InputWarning
 
 NORMS = [f"layers.{layer}.norm{norm}" for layer in (0, 1) for norm in (1, 2)]
 Pair = namedtuple("Pair", "count states")

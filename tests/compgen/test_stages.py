@@ -9,15 +9,16 @@ import pytest
 
 import innerworks
 from innerworks import compgen
+from innerworks.analysis.compgen.summary import headline
 from innerworks.compgen.analysis.causal import Analysis
 from innerworks.compgen.concepts import DECLARED, Kind
 from innerworks.compgen.study import subnetworks
 from innerworks.compgen.study.layout import origins
-from innerworks.compgen.study.summary import headline
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash, read_json, read_table
-from innerworks.pipeline.params import parse_params, read_yaml
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash, read_json, read_table
+from innerworks.core.params import read_yaml
 from innerworks.pipeline.stage import Run
+from innerworks.project.params import parse_params
 from innerworks.report.compgen import build
 from innerworks.report.compgen.charts import Chart
 from innerworks.report.compgen.summaries import table2

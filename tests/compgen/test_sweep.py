@@ -6,10 +6,10 @@ import pytest
 
 from innerworks import compgen
 from innerworks.compgen.study import sweep
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_table
-from innerworks.pipeline.params import parse_params
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_table
+from innerworks.core.resume import Checkpoint
+from innerworks.project.params import parse_params
 from tests.compgen.test_stages import params
 
 pytestmark = pytest.mark.slow

@@ -16,8 +16,8 @@ from innerworks.compgen.seq2seq.batches import Sentences
 from innerworks.compgen.seq2seq.model import Architecture, Transformer
 from innerworks.compgen.seq2seq.optimise import Optimiser, Schedule
 from innerworks.compgen.seq2seq.training import new_model, train
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core.errors import InputError
+from innerworks.core.resume import Checkpoint
 
 SCHEDULE = Schedule(
     epochs=2.5, batch_size=8, learning_rate=1e-3, warmup_epochs=1, decay_share=0.3, clip=1.0, dropout=0.1
@@ -192,7 +192,7 @@ from innerworks.compgen.masks import save_mask, train_mask
 from innerworks.compgen.seq2seq.model import Transformer
 from innerworks.compgen.seq2seq.optimise import Schedule
 from innerworks.compgen.seq2seq.training import train
-from innerworks.pipeline import workers
+from innerworks.core import workers
 
 rank, (pairs, settings) = int(sys.argv[1]), json.load(open("job.json"))
 torch.distributed.init_process_group("gloo", sys.argv[2], rank=rank, world_size=2)

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from innerworks.compgen.corpus import Corpus
 from innerworks.compgen.data.foreign import read_corpus
 from innerworks.compgen.data.statistics import split_table, unknown_words
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 
 def lines(template, numbers):

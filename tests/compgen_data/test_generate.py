@@ -14,8 +14,8 @@ from innerworks.compgen.data.generate import generate_corpus
 from innerworks.compgen.data.grammar import FRAMES
 from innerworks.compgen.data.lexicon import LARGEST, SMALLEST
 from innerworks.compgen.data.statistics import PUBLISHED, describe, split_table, unknown_words
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash
 
 NAMES = ("train", "validation", "test", "mask", "mask_validation", "gen", "scrub", "scrub_test")
 

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 
 from innerworks.compgen.concepts import concepts_of, label_matrix, label_names
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 #           0    1    2   3    4  5   6    7 8   9  10  11    12
 SENTENCE = "Liam gave the girl in the room a hat on the table ."

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from innerworks.compgen.data.japanese import conjugate
 from innerworks.compgen.data.lexicon import LARGEST, SMALLEST, choose_lexicon
 from innerworks.compgen.data.words import NOUNS, VERBS
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 FULL = choose_lexicon()
 ALL_VERBS = [verb for verbs in FULL.verbs.values() for verb in verbs]

@@ -16,7 +16,7 @@ from innerworks.compgen.data.label_files import read_label_file
 from innerworks.compgen.data.lexicon import choose_lexicon
 from innerworks.compgen.data.tree_files import read_trees
 from innerworks.compgen.own_concepts import OF_PARSES, given_matrix, own_concepts
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 
 def conllu(text):

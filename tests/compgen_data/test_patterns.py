@@ -11,7 +11,7 @@ from innerworks.compgen.data.grammar import build_grammar
 from innerworks.compgen.data.japanese import PARTICLES
 from innerworks.compgen.data.lexicon import choose_lexicon
 from innerworks.compgen.patterns import MODIFIED_RECIPIENTS, PAPER_PATTERNS, PATTERNS, Pattern
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 PASSIVES = {"passive": 1, "passive_to_dative": 1, "passive_double_object": 1}
 FURTHER = {

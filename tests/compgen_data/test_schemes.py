@@ -14,7 +14,7 @@ from innerworks.compgen.data.generate import to_example
 from innerworks.compgen.data.grammar import build_grammar
 from innerworks.compgen.data.lexicon import SMALLEST, choose_lexicon
 from innerworks.compgen.patterns import SINGLE_CLAUSES, Shares
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 #        0    1    2   3    4  5   6    7  8   9    10 11  12 13 14  15
 CHAIN = "Liam gave the girl in the room on the hill a hat in a box ."

@@ -11,6 +11,9 @@ import pytest
 import torch
 
 from innerworks import circuits, compgen
+from innerworks.core import nvidia
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_json
 from innerworks.doctor import (
     engine_checks,
     estimates,
@@ -22,9 +25,6 @@ from innerworks.doctor import (
     shapes,
     timing,
 )
-from innerworks.pipeline import nvidia
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_json
 
 CPU = torch.device("cpu")
 PROFILES = estimates.profiles()

@@ -7,9 +7,9 @@ from pathlib import Path
 import pytest
 from transformers import AutoTokenizer
 
-from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.pairfiles import read_pairs
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.pairs import Pair
+from innerworks.core.errors import InputError
 
 ROOT = Path(__file__).parents[2]
 COW = {"clean": "The cow says", "corrupt": "The dog says"}

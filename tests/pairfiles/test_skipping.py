@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from innerworks.circuits.engine.pairs import Pair, align
 from innerworks.circuits.pairfiles import limits, read_pairs, usable_pairs
 from innerworks.circuits.pairfiles.own_task import fit_to_model
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params.circuits import OwnTask
+from innerworks.circuits.pairs import Pair, align
+from innerworks.circuits.study.params import OwnTask
+from innerworks.core.errors import InputError
 
 HEAD = "clean,corrupted,correct,incorrect\n"
 GOOD = "the keys,the key,are,is"

@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.pairfiles import limits, read_pairs
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.pairs import Pair
+from innerworks.core.errors import InputError
 
 HEADER = ["clean", "corrupted", "correct", "incorrect"]
 HEAD = ",".join(HEADER) + "\n"

@@ -3,9 +3,9 @@ import datetime
 import openpyxl
 import pytest
 
-from innerworks.circuits.engine.pairs import Pair
 from innerworks.circuits.pairfiles import read_pairs
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.pairs import Pair
+from innerworks.core.errors import InputError
 
 HEADER = ["Clean", "Corrupted", "Correct", "Incorrect"]
 

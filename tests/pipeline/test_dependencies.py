@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 from dvc.repo import Repo
 
-from innerworks.pipeline.params import read_yaml
+from innerworks.core.params import read_yaml
 
 ROOT = Path(__file__).parents[2]
 STAGES = {name: body.get("do", body) for name, body in read_yaml(ROOT / "dvc.yaml")["stages"].items()}

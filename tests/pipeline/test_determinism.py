@@ -12,9 +12,9 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 
 from innerworks import circuits, compgen
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.pairs import AlignedPair
-from innerworks.circuits.verification import deviation
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.verification import deviation
+from innerworks.circuits.pairs import AlignedPair
 from innerworks.doctor.shapes import TOYS, long_pairs, shaped
 
 # Of NLLLoss only the kernel for images refuses. That for [rows, classes] sums in one block, in order.

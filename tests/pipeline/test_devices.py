@@ -5,8 +5,8 @@ import os
 import pytest
 import torch
 
-from innerworks.pipeline import devices, nvidia
-from innerworks.pipeline.errors import InputError
+from innerworks.core import devices, nvidia
+from innerworks.core.errors import InputError
 
 OLD, NEW = ("NVIDIA A100-SXM4-40GB, 535.104.05", 0), ("NVIDIA H100 PCIe, 580.65.06", 0)
 MISMATCH = ("Failed to initialize NVML: Driver/library version mismatch", 18)

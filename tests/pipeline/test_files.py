@@ -7,11 +7,11 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.pipeline import files, formats
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.kernels import linear
-from innerworks.pipeline.resume import Checkpoint
-from innerworks.pipeline.tensors import load_tensors, save_tensors
+from innerworks.core import files, formats
+from innerworks.core.errors import InputError
+from innerworks.core.kernels import linear
+from innerworks.core.resume import Checkpoint
+from innerworks.core.tensors import load_tensors, save_tensors
 
 
 @given(st.lists(st.text("=+-@'\t\r\n\",a 0NA", min_size=1), min_size=1))

@@ -3,8 +3,9 @@ from pathlib import Path
 
 import pytest
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params import parse_params, read_yaml
+from innerworks.core.errors import InputError
+from innerworks.core.params import read_yaml
+from innerworks.project.params import parse_params
 
 PARAMS = Path(__file__).parents[2] / "params.yaml"
 

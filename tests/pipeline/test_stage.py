@@ -17,8 +17,9 @@ SCRIPT = """
 import os, resource, signal
 from pathlib import Path
 import torch
-from innerworks.pipeline import workers
-from innerworks.pipeline.files import write_text
+from innerworks.circuits.study.params import CircuitsFile
+from innerworks.core import workers
+from innerworks.core.files import write_text
 from innerworks.pipeline.stage import run_stage
 
 def main(run):
@@ -33,7 +34,7 @@ def main(run):
     if workers.is_leader():
         write_text("out.txt", f"{run.params.circuits.steps} {total.item():g}")
 
-run_stage(main, parallel=True, deals=True)
+run_stage(main, CircuitsFile, parallel=True, worker_bytes=lambda run: 2**30)
 """
 PIPELINE = """
 stages:

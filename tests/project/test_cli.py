@@ -8,9 +8,9 @@ from unittest.mock import ANY, Mock
 import pytest
 from typer.testing import CliRunner
 
-from innerworks.circuits.engine.pairs import Pair
+from innerworks.circuits.pairs import Pair
 from innerworks.cli import app
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 
 def run(folder, *arguments):

@@ -5,10 +5,10 @@ import pandas as pd
 import pytest
 from ruamel.yaml import YAML
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_table, write_json, write_metrics
-from innerworks.pipeline.params.compgen import GRAMMAR
-from innerworks.pipeline.record import Record, merged
+from innerworks.compgen.study.params import GRAMMAR
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_table, write_json, write_metrics
+from innerworks.pipeline.record import RunRecord, merged
 from innerworks.project.runs import load_runs
 from innerworks.report.comparison import RunSummary, differing_params, write_comparison
 
@@ -163,7 +163,9 @@ def test_numbers_that_rest_on_unsolved_tasks_are_marked(tmp_path, undrawn, solve
 
 def test_number_types_threads_and_capability_are_shown_where_they_differ(tmp_path, undrawn):
     def run(label, *steps):
-        return RunSummary(label, {"compgen": {}}, {}, records={"compgen": Record(environment=merged(steps))})
+        return RunSummary(
+            label, {"compgen": {}}, {}, records={"compgen": RunRecord(environment=merged(steps))}
+        )
 
     old = {"dtype": "float32", "threads": "2", "capability": "AVX2"}
     new = old | {"capability": "AVX512"}

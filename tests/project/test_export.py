@@ -1,8 +1,8 @@
 import pytest
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash, read_table
-from innerworks.pipeline.params import read_yaml
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash, read_table
+from innerworks.core.params import read_yaml
 
 
 def files(folder):

@@ -8,11 +8,12 @@ from pathlib import Path
 
 import pytest
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash
+from innerworks.core.params import read_yaml
 from innerworks.pipeline.leftovers import set_aside
-from innerworks.pipeline.params import load_params, read_yaml
 from innerworks.project import create
+from innerworks.project.params import load_params
 from innerworks.project.upgrade import upgrade_project
 from tests.project import tiny
 from tests.project.tiny import commit, dvc, git, repro, set_params

@@ -8,8 +8,8 @@ from html.parser import HTMLParser
 import pandas as pd
 import pytest
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import write_json, write_table
+from innerworks.core.errors import InputError
+from innerworks.core.files import write_json, write_table
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.page import build, write_page
 from innerworks.report.style import figure, save

@@ -11,10 +11,10 @@ from dvc.dependency.base import DependencyDoesNotExistError
 from dvc.exceptions import CheckoutError, ReproductionError
 from dvc.repo import Repo
 
-from innerworks.circuits.engine.pinning import _folder_hash
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash, read_table, value_hash
-from innerworks.pipeline.params import read_yaml
+from innerworks.circuits.models.pinning import _folder_hash
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash, read_table, value_hash
+from innerworks.core.params import read_yaml
 from innerworks.pipeline.record import flatten
 from innerworks.project.export import export_run
 from innerworks.project.redraw import redraw

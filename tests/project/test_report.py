@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 from innerworks.report.contents import Item, read_contents, write_contents
 
 RELEASED = Path(__file__).parents[1] / "release/e4ed7a3/run"

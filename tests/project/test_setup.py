@@ -7,10 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params import load_params, read_yaml
+from innerworks.core.errors import InputError
+from innerworks.core.params import read_yaml
 from innerworks.project import profiles
 from innerworks.project.create import TEMPLATE_FILES
+from innerworks.project.params import load_params
 from innerworks.project.profiles import PROFILES, apply_profile
 from innerworks.report.provenance import flatten
 

@@ -8,13 +8,13 @@ from pathlib import Path
 import pytest
 
 from innerworks import circuits, standalone
-from innerworks.circuits.study import tabulating, task_tables
+from innerworks.analysis.circuits import tabulating, task_tables
+from innerworks.circuits.study.params import OwnTask
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_table
-from innerworks.pipeline.params import load_params
-from innerworks.pipeline.params.circuits import OwnTask
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_table
 from innerworks.pipeline.stage import Run
+from innerworks.project.params import load_params
 from innerworks.report.circuits import build
 from stages import read_pairs
 
@@ -41,7 +41,7 @@ def in_folder(tmp_path, monkeypatch):
     monkeypatch.setattr(build, "save", save)
 
 
-@pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::innerworks.core.errors.InputWarning")
 def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypatch):
     for module in (tabulating, task_tables):
         monkeypatch.setattr(module, "NEGLIGIBLE", 1.0)
@@ -87,7 +87,7 @@ def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypa
     assert not Path("both/circuits.png").exists()
 
 
-@pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::innerworks.core.errors.InputWarning")
 @pytest.mark.parametrize(
     ("options", "message"),
     [
@@ -116,7 +116,7 @@ def test_groups_that_will_not_be_tested_are_mentioned_first(groups, message):
         standalone.run_circuits("model", dict.fromkeys(groups, ()), "o", groups=groups)
 
 
-@pytest.mark.filterwarnings("ignore::innerworks.pipeline.errors.InputWarning")
+@pytest.mark.filterwarnings("ignore::innerworks.core.errors.InputWarning")
 def test_the_stage_skips_and_wraps_as_the_params_say():
     params = load_params(RELEASE / "params.yaml")
     own = {"sva": OwnTask(file="sva.csv", group="x", skip_unusable=True, chat=True, reply=" the")}

@@ -18,7 +18,8 @@ from dvc.repo import Repo
 from ruamel.yaml import YAML
 from safetensors.torch import load_file, save_file
 
-from innerworks.pipeline.params import load_params, read_yaml
+from innerworks.core.params import checked, read_yaml
+from innerworks.pipeline.settings import ParamsFile
 from innerworks.pipeline.stage import Run
 from innerworks.project.create import create_project
 from innerworks.report.contents import Item, write_contents
@@ -116,7 +117,12 @@ def run_script(command):
         write_contents(f"plots/{study}", [Item("table", name, "", f"plots/{study}/{name}.csv")])
         shutil.copy(f"metrics/{study}/{name}.csv", f"plots/{study}")
         return
-    with patch("innerworks.pipeline.stage.run_stage", lambda main, **_: main(Run(load_params(), args))):
+
+    def run_stage(main, schema=ParamsFile, tidy=lambda params: None, **_):
+        tidy(params := checked(schema, read_yaml("params.yaml")))
+        main(Run(params, args))
+
+    with patch("innerworks.pipeline.stage.run_stage", run_stage):
         runpy.run_path(f"{module.replace('.', '/')}.py", run_name="__main__")
     shutil.rmtree(".scratch", ignore_errors=True)  # without the guards, all stages share it
 

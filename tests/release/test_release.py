@@ -25,11 +25,12 @@ from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.compgen.corpus import Corpus
 from innerworks.compgen.masks import load_mask
 from innerworks.compgen.model import Transformer
+from innerworks.core.files import read_json, read_table
+from innerworks.core.params import read_yaml
+from innerworks.core.resume import Checkpoint
 from innerworks.moved import MOVED
-from innerworks.pipeline.files import read_json, read_table
-from innerworks.pipeline.params import load_params, read_yaml
-from innerworks.pipeline.resume import Checkpoint
 from innerworks.pipeline.stage import Run
+from innerworks.project.params import load_params
 from innerworks.project.runs import load_runs
 from innerworks.report.contents import read_contents
 from innerworks.report.provenance import flatten

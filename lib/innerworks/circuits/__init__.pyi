@@ -1,16 +1,16 @@
-from .engine.attribution import attribute
-from .engine.learning import learn
-from .engine.loading import load_model
-from .engine.model import Model
-from .engine.pairs import Pair
-from .engine.patching import Faithfulness, cross_faithfulness, faithfulness
-from .engine.positions import attention, by_position
-from .engine.preview import preview
-from .engine.scores import Circuit, Scores, iou
-from .exploring import Exploration, explore
+from .backends.base import Model
 from .interchange import read_eap_graph, write_eap_graph
+from .methods.attribution import attribute
+from .methods.exploring import Exploration, explore
+from .methods.learning import learn
+from .methods.patching import Faithfulness, cross_faithfulness, faithfulness
+from .methods.positions import attention, by_position
+from .methods.preview import preview
+from .methods.sizes import size_curve, smallest
+from .models.loading import load_model
 from .pairfiles import read_pairs, usable_pairs
-from .sizes import size_curve, smallest
+from .pairs import Pair
+from .scores import Circuit, Scores, iou
 from .tasks.chat import in_chat
 
 __all__ = [

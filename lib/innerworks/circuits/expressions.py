@@ -7,8 +7,8 @@ from collections.abc import Mapping
 from typing import Any
 
 from innerworks.circuits import messages
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.scores import Circuit
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.scores import Circuit
 
 OWN = "own"
 """In a study: the circuit of the task on which the whole is measured."""

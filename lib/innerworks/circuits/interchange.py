@@ -5,10 +5,10 @@ from pathlib import Path
 
 import numpy as np
 
-from innerworks.circuits.engine.graph import Graph
-from innerworks.circuits.engine.scores import Circuit, Scores, require_same_graph
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import reading, write_text
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.scores import Circuit, Scores, require_same_graph
+from innerworks.core.errors import InputError
+from innerworks.core.files import reading, write_text
 
 
 def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune: bool = False) -> None:

@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from innerworks.pipeline.errors import InputError, InputWarning
+from innerworks.core.errors import InputError, InputWarning, UnusablePair
 
 logger = logging.getLogger(__name__)
 
@@ -239,14 +239,6 @@ def out_of_memory() -> InputError:
 
 
 # Pairs. A message about one pair follows its place in the file, so it starts in lower case.
-
-
-class UnusablePair(InputError):
-    """A fault of one pair, which need not be the others'. `reason` names its kind, for counting."""
-
-    def __init__(self, reason: str, message: str) -> None:
-        super().__init__(message)
-        self.reason = reason
 
 
 def _tokens(tokenizer: Any, ids: Ids) -> str:

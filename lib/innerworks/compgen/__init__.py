@@ -5,4 +5,6 @@
 
 import lazy_loader
 
-__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)
+from innerworks import moved
+
+__getattr__, __dir__, __all__ = moved.with_moved_names(__name__, *lazy_loader.attach_stub(__name__, __file__))

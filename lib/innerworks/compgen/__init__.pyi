@@ -17,9 +17,7 @@ from .study.layout import Cell
 from .study.preparation import prepare_corpus
 from .study.scoring import score_and_scrub
 from .study.subnetworks import find_subnetworks
-from .study.summary import summarise
 from .study.sweep import sweep_budget
-from .study.verdicts import judge_claims
 
 __all__ = [
     "Architecture",
@@ -40,7 +38,6 @@ __all__ = [
     "fit_mask",
     "fit_scrubber",
     "generate_corpus",
-    "judge_claims",
     "label_matrix",
     "label_names",
     "load_mask",
@@ -55,7 +52,6 @@ __all__ = [
     "score_and_scrub",
     "scrubbed_matches",
     "subnetwork",
-    "summarise",
     "sweep_budget",
     "train",
     "train_base_model",

@@ -11,7 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from innerworks.compgen import messages
-from innerworks.pipeline.files import read_json, write_json, write_text
+from innerworks.core.files import read_json, write_json, write_text
 
 Tokens = tuple[str, ...]
 

@@ -23,8 +23,8 @@ from innerworks.compgen.seq2seq.model import Transformer
 from innerworks.compgen.seq2seq.noise import Noise
 from innerworks.compgen.seq2seq.optimise import Objective, Optimiser, Schedule
 from innerworks.compgen.seq2seq.training import batch_loss, own_checkpoint, training_sentences
-from innerworks.pipeline.resume import Checkpoint
-from innerworks.pipeline.tensors import load_tensors, save_tensors
+from innerworks.core.resume import Checkpoint
+from innerworks.core.tensors import load_tensors, save_tensors
 
 BETA, GAMMA, ZETA = 2 / 3, -0.1, 1.1
 """The gates' temperature, and the interval to which they are stretched before clipping."""

@@ -7,7 +7,7 @@ import logging
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 

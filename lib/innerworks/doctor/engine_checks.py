@@ -7,15 +7,15 @@ import numpy as np
 import torch
 
 from innerworks import circuits
-from innerworks.circuits.engine.memory import weight_bytes
-from innerworks.circuits.engine.pairs import AlignedPair
-from innerworks.circuits.model_checks import require_fit
-from innerworks.circuits.verification import deviation
+from innerworks.circuits.backends.native.memory import weight_bytes
+from innerworks.circuits.methods.verification import deviation
+from innerworks.circuits.models.checks import require_fit
+from innerworks.circuits.pairs import AlignedPair
+from innerworks.core.errors import InputError
 from innerworks.doctor.findings import Finding, verdict
 from innerworks.doctor.machine import GIB
 from innerworks.doctor.shapes import TOYS, long_pairs, shaped
 from innerworks.doctor.timing import seconds
-from innerworks.pipeline.errors import InputError
 
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.1}
 _PAIRS = long_pairs(2, 12, start=3, ragged=True) + long_pairs(3, 9, start=6)[2:]

@@ -11,16 +11,16 @@ from typing import Any
 import torch
 
 from innerworks import circuits, compgen
-from innerworks.circuits.baselines import MIB_SHARES
-from innerworks.circuits.engine.learning import OBJECTIVES
-from innerworks.circuits.engine.memory import weight_bytes
-from innerworks.circuits.engine.pairs import common_length
+from innerworks.circuits.backends.native.memory import weight_bytes
+from innerworks.circuits.methods.baselines import MIB_SHARES
+from innerworks.circuits.methods.learning import OBJECTIVES
+from innerworks.circuits.pairs import common_length
 from innerworks.circuits.tasks.generate import TASKS
+from innerworks.core.devices import total_memory
+from innerworks.core.params import read_yaml
 from innerworks.doctor.findings import Finding, verdict
 from innerworks.doctor.shapes import PRESETS, long_pairs, shaped
 from innerworks.doctor.timing import seconds_each
-from innerworks.pipeline.devices import total_memory
-from innerworks.pipeline.params import read_yaml
 from innerworks.project.profiles import PROFILES
 
 Values = dict[str, Any]

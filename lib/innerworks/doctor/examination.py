@@ -10,14 +10,14 @@ from typing import Any
 
 import torch
 
+from innerworks.core import devices, nvidia
+from innerworks.core.environment import environment
+from innerworks.core.files import write_json
+from innerworks.core.heap import reuse_freed_memory
 from innerworks.doctor import engine_checks, estimates, machine
 from innerworks.doctor.findings import Finding, attempt
 from innerworks.doctor.learning_checks import Rehearsal
 from innerworks.doctor.shapes import LLAMA_8B, QWEN3_8B
-from innerworks.pipeline import devices, nvidia
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.files import write_json
-from innerworks.pipeline.heap import reuse_freed_memory
 
 Checks = Iterator[tuple[str, Callable[[], Finding]]]
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 
 @dataclass(frozen=True)

@@ -10,8 +10,8 @@ from pathlib import Path
 import psutil
 import torch
 
+from innerworks.core import devices, nvidia
 from innerworks.doctor.findings import Finding, verdict
-from innerworks.pipeline import devices, nvidia
 
 GIB = 2**30
 

@@ -5,9 +5,9 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from innerworks.circuits.engine.families import view
-from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.pairs import AlignedPair
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.native.families import view
+from innerworks.circuits.pairs import AlignedPair
 
 
 def _shape(family: str, layers: int, width: int, hidden: int, heads: int, groups: int, words: int) -> dict:

@@ -1,1 +1,1 @@
-"""What every stage shares: typed params, atomic files, resume, devices and workers."""
+"""What belongs to DVC: running a stage, watching local files, and the record of a run."""

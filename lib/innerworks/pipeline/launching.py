@@ -12,9 +12,9 @@ from pathlib import Path
 import torch
 import torch.multiprocessing
 
-from innerworks.pipeline.devices import choose_device, total_memory
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.params import RunParams
+from innerworks.core.devices import choose_device, total_memory
+from innerworks.core.errors import InputError
+from innerworks.pipeline.settings import RunParams
 
 _WORKER_FLAG = "INNERWORKS_WORKER"
 _MOST_ON_A_CPU = 8  # a stage has few more jobs than this, so further cores serve better as threads

@@ -6,20 +6,19 @@ every other clone would be stale.
 
 import logging
 import shutil
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Collection, Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError
 from innerworks.pipeline.local_files import named_paths
-from innerworks.pipeline.params import Params, load_params
+from innerworks.pipeline.settings import ParamsFile
 
 logger = logging.getLogger(__name__)
 
 UNUSED = Path("data/unused")
 
 
-def set_aside(folders: Iterable[Path], wanted: Collection[Path], params: Params) -> None:
+def set_aside(folders: Iterable[Path], wanted: Collection[Path], params: ParamsFile) -> None:
     """Move all else in these folders to data/unused, over what was moved there under the same name.
 
     What a param names is the user's, and is neither moved nor replaced.
@@ -37,9 +36,3 @@ def set_aside(folders: Iterable[Path], wanted: Collection[Path], params: Params)
         with suppress(FileNotFoundError):  # another worker was first
             shutil.move(path, target)
             logger.warning("%s is no part of this run, and was moved to %s.", path, target)
-
-
-def before_stage(tidy: Callable[[Params], None]) -> None:
-    """Tidy before `run_stage`, which lets no dependency change and which reports unusable params."""
-    with suppress(InputError):
-        tidy(load_params())

@@ -8,10 +8,10 @@ from contextlib import chdir, contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
+from innerworks.core.params import read_yaml
 from innerworks.pipeline.local_files import LINKS, TARGETS, link_local_files
-from innerworks.pipeline.params import load_params
-from innerworks.pipeline.record import Record, flatten, merged
+from innerworks.pipeline.record import RunRecord, flatten, merged
 
 if TYPE_CHECKING:
     from dvc.output import Output
@@ -90,7 +90,7 @@ def restore_links(stages: Iterable["Stage"]) -> None:
     for stage in stages:
         if any(Path(out.def_path) == TARGETS for out in stage.outs) and not _changed_params(stage):
             with chdir(stage.wdir):
-                link_local_files(load_params())
+                link_local_files(read_yaml("params.yaml"))
 
 
 @contextmanager
@@ -124,7 +124,7 @@ def _params(stage: "Stage") -> dict[str, Any]:
     return {k: v for k, v in values.items() if k.startswith(preset) or not k.startswith("models.")}
 
 
-def trace(name: str) -> Record | None:
+def trace(name: str) -> RunRecord | None:
     """The params, data and code behind the stage of this name, which is running now. None without DVC.
 
     DVC records each stage as it ends, so the lock already holds all that came before.
@@ -138,7 +138,7 @@ def trace(name: str) -> Record | None:
         before = [other for other in stages.values() if other in behind]
         if by_hand := [other.name for other in before if not _has_run(other)]:
             note = f"{by_hand[0]} was run outside DVC, so the params and data are not known."
-            return Record(notes=(note,), from_pipeline=True)
+            return RunRecord(notes=(note,), from_pipeline=True)
         restore_links(before)
         written = {out.def_path: out.hash_info for other in before for out in other.outs}
         refuse_stale({s.name: list(_broken_links(s, written)) for s in before}, "no tables were written")
@@ -147,7 +147,7 @@ def trace(name: str) -> Record | None:
             if dep.def_path.startswith(CODE):
                 dep.hash_info = dep.get_hash()
                 read.append((stage, dep))
-        return Record(
+        return RunRecord(
             _params(stage),
             inputs=_hashes((s, dep) for s, dep in read if _is_own(dep, written)),
             data=_hashes((s, out) for s in before for out in s.outs if out.use_cache),

@@ -10,34 +10,41 @@ link that stands there.
 
 import logging
 import os
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from fnmatch import fnmatchcase
 from pathlib import Path
+from typing import Any
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash, write_json, write_text
-from innerworks.pipeline.params import Params
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash, write_json, write_text
+from innerworks.pipeline.record import flatten
+from innerworks.pipeline.settings import ParamsFile
 
 logger = logging.getLogger(__name__)
 
 LINKS = Path("data/circuits/links")
 TARGETS = LINKS / "targets.json"
 _NOT_LOCAL = "The params name no local file.\n"
+_KEYS_OF_PATHS = (
+    "model",
+    "models.*.id",
+    "circuits.pairs.word_problems",
+    "circuits.own_tasks.*.file",
+    "compgen.corpus.source",
+)
 
 
-def named_paths(params: Params) -> dict[str, Path]:
+def named_paths(params: ParamsFile) -> dict[str, Path]:
     """The files and folders that the params name, by key. Hub ids and missing paths are left out."""
-    names = {
-        "model": params.model,
-        **{f"models.{name}.id": preset.id for name, preset in params.models.items()},
-        "circuits.pairs.word_problems": params.circuits.pairs.word_problems,
-        **{f"circuits.own_tasks.{name}.file": task.file for name, task in params.circuits.own_tasks.items()},
-        "compgen.corpus.source": params.compgen.corpus.source,
+    paths = {
+        key: Path(os.path.expanduser(str(value)))
+        for key, value in flatten(params.model_dump()).items()
+        if any(fnmatchcase(key, pattern) for pattern in _KEYS_OF_PATHS)
     }
-    paths = {key: Path(os.path.expanduser(name)) for key, name in names.items()}
     return {key: path for key, path in paths.items() if os.path.exists(path)}
 
 
-def refuse_inputs_among(outputs: Collection[str], params: Params) -> None:
+def refuse_inputs_among(outputs: Collection[str], params: ParamsFile) -> None:
     """Raise InputError if a param names a file in one of these outputs, which DVC would delete."""
     for key, path in named_paths(params).items():
         for output in outputs:
@@ -57,10 +64,11 @@ def word_problems_file(source: str | Path) -> Path | None:
     return path
 
 
-def link_local_files(params: Params) -> None:
+def link_local_files(params: Mapping[str, Any]) -> None:
     """Point the links at the model's folder and the word problems, or at a placeholder if not local."""
-    model, problems = params.preset.id, params.circuits.pairs.word_problems
-    reads_file = "word_problem" in params.circuits.tasks and word_problems_file(problems)
+    model = params["models"].get(params["model"], {"id": params["model"]})["id"]
+    problems = params["circuits"]["pairs"]["word_problems"]
+    reads_file = "word_problem" in params["circuits"]["tasks"] and word_problems_file(problems)
     targets = {
         "weights": model if os.path.isdir(os.path.expanduser(model)) else None,
         "word_problems": problems if reads_file else None,

@@ -7,9 +7,9 @@ from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_json, reading, write_json
-from innerworks.pipeline.formats import content_of
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_json, reading, write_json
+from innerworks.core.formats import content_of
 
 FILE = "record.json"
 _KIND = "run-record"
@@ -51,7 +51,7 @@ def _hash(content: bytes) -> str:
 
 
 @dataclass(frozen=True)
-class Record:
+class RunRecord:
     """Params are under dotted keys, and paths start at the run's root. What is not known is left out."""
 
     params: Mapping[str, Any] = field(default_factory=dict)
@@ -80,7 +80,7 @@ class Record:
         write_json(tables / FILE, _KIND, asdict(replace(self, results=results)))
 
     @classmethod
-    def read(cls, label: str, study: str, read: Reader) -> "Record | None":
+    def read(cls, label: str, study: str, read: Reader) -> "RunRecord | None":
         """A study's record, if it has one. A run whose tables are not those of its record is refused."""
         path = f"metrics/{study}/{FILE}"
         if (content := read(path)) is None:

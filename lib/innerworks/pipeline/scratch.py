@@ -15,8 +15,8 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash, value_hash
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash, value_hash
 
 logger = logging.getLogger(__name__)
 

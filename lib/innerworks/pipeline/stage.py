@@ -9,28 +9,30 @@ from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from functools import cached_property, partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from innerworks.pipeline.errors import InputError, show_messages
-from innerworks.pipeline.files import value_hash
-from innerworks.pipeline.heap import reuse_freed_memory
+from innerworks.core.errors import InputError, show_messages
+from innerworks.core.files import value_hash
+from innerworks.core.heap import reuse_freed_memory
+from innerworks.core.params import checked, read_yaml
 from innerworks.pipeline.local_files import refuse_inputs_among
-from innerworks.pipeline.params import Params, parse_params, read_yaml
 from innerworks.pipeline.scratch import Declaration, claim
+from innerworks.pipeline.settings import ParamsFile
 
 if TYPE_CHECKING:
     import torch
 
-    from innerworks.pipeline.resume import Checkpoint
+    from innerworks.core.resume import Checkpoint
 
 logger = logging.getLogger(__name__)
 
 _PARAMS = "params.yaml"
-_SMALL_WORKER = 2**30  # bytes
+
+Params = TypeVar("Params", bound=ParamsFile)
 
 
 @dataclass
-class Run:
+class Run(Generic[Params]):
     """What a stage's `main` is given. torch is imported only by stages that ask for a device."""
 
     params: Params
@@ -43,7 +45,7 @@ class Run:
         """The device of `run.device`, with the threads set, and only kernels that repeat their results."""
         import torch
 
-        from innerworks.pipeline.devices import choose_device, make_deterministic
+        from innerworks.core.devices import choose_device, make_deterministic
 
         if self.params.run.threads is not None:
             torch.set_num_threads(self.params.run.threads)
@@ -55,8 +57,8 @@ class Run:
         """Say, in the stage's one line, where it works and in which number type."""
         import torch
 
-        from innerworks.pipeline import workers
-        from innerworks.pipeline.devices import warn_if_emulated
+        from innerworks.core import workers
+        from innerworks.core.devices import warn_if_emulated
 
         where = (
             f"{self.device} ({torch.cuda.get_device_name(self.device)})"
@@ -75,7 +77,7 @@ class Run:
 
     def checkpoint(self, name: str) -> "Checkpoint":
         """A place in this stage's scratch folder for one piece of work."""
-        from innerworks.pipeline.resume import Checkpoint
+        from innerworks.core.resume import Checkpoint
 
         return Checkpoint(self.scratch / name, every=self.params.run.checkpoint_seconds)
 
@@ -107,7 +109,7 @@ def _guarded(module: str, run: Run, values: dict[str, Any], layout: object) -> I
 
 
 def _work_in_group(main: Callable[[Run], None], module: str, run: Run, values: dict[str, Any]) -> None:
-    from innerworks.pipeline import workers
+    from innerworks.core import workers
 
     with workers.joined(run.device), ExitStack() as stack:
         if workers.is_leader():
@@ -120,7 +122,7 @@ def _work_in_group(main: Callable[[Run], None], module: str, run: Run, values: d
 
 def _work_here(main: Callable[[Run], None], run: Run, meeting: str) -> None:
     """One of `run.workers`. The process that started them holds the guard."""
-    from innerworks.pipeline import workers
+    from innerworks.core import workers
 
     with _plain_errors(), workers.joined(run.device, meeting):
         main(run)
@@ -130,8 +132,8 @@ def _work_here(main: Callable[[Run], None], run: Run, meeting: str) -> None:
 def _in_parallel(
     main: Callable[[Run], None], module: str, run: Run, values: dict[str, Any], each_needs: int | None
 ) -> None:
+    from innerworks.core.devices import choose_device
     from innerworks.pipeline import launching
-    from innerworks.pipeline.devices import choose_device
 
     how = run.params.run
     if launching.is_worker():
@@ -160,17 +162,21 @@ def _plain_errors() -> Iterator[None]:
 
 def run_stage(
     main: Callable[[Run], None],
+    schema: type[ParamsFile] = ParamsFile,
     *,
     parallel: bool = False,
-    deals: bool | Callable[[Run], int] = False,
+    worker_bytes: Callable[[Run], int] | None = None,
+    tidy: Callable[[Any], None] = lambda params: None,
     is_off: Callable[[Run], bool] = lambda run: False,
 ) -> None:
     """Run a stage's `main`.
 
     Args:
+        schema: The part of params.yaml that is checked, and that `main` gets as `run.params`.
         parallel: Run it in every worker of `run.launcher`, of which the leader writes outputs.
-        deals: Its jobs are independent, so that `run.workers` local workers serve it well too. A function
-            gives the bytes that each of them needs.
+        worker_bytes: For a parallel stage whose jobs are independent: the memory that a worker needs. With
+            it, `run.workers` starts workers on this machine too.
+        tidy: Called with the params before the stage's inputs are guarded against changes.
         is_off: Whether it has no work, and so needs neither workers nor a guard.
     """
     with _plain_errors():
@@ -178,12 +184,13 @@ def run_stage(
         if spec is None:
             raise InputError("Start a stage with `dvc repro` or `python -m stages.NAME`.")
         values = read_yaml(_PARAMS)
-        run = Run(parse_params(values), sys.argv[1:])
+        run = Run(checked(schema, values), sys.argv[1:])
+        tidy(run.params)
         if is_off(run):
             logger.info("%s: switched off", " ".join(run.args) or spec.name.rpartition(".")[2])
             main(run)
         elif parallel:
-            each_needs = deals(run) if callable(deals) else _SMALL_WORKER if deals else None
+            each_needs = worker_bytes(run) if worker_bytes else None
             _in_parallel(main, spec.name, run, values, each_needs)
         else:
             with _guarded(spec.name, run, values, None):

@@ -4,7 +4,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 from innerworks.project.profiles import apply_profile
 from innerworks.project.repository import git
 

@@ -8,9 +8,9 @@ from typing import TYPE_CHECKING
 
 from ruamel.yaml import YAML
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 from innerworks.pipeline.lineage import changes, refuse_stale, restore_links
-from innerworks.pipeline.record import Record
+from innerworks.pipeline.record import RunRecord
 from innerworks.project.repository import opened, recorded_stages
 from innerworks.project.runs import edited_params, studies_in
 from innerworks.report.page import write_page
@@ -98,6 +98,6 @@ def _check_records(draft: Path) -> None:
     """`dvc commit` makes the lock fit any params and tables, but not the record."""
     read = folder_reader(draft)
     for study in studies_in(draft):
-        if record := Record.read("workspace", study, read):
+        if record := RunRecord.read("workspace", study, read):
             edited = edited_params("workspace", study, record, read)
             refuse_stale({study: [f"{key} modified" for key in edited]}, _REFUSED)

@@ -9,8 +9,9 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.util import load_yaml_guess_indent
 
-from innerworks.pipeline.files import write_text
-from innerworks.pipeline.params import parse_params, read_yaml
+from innerworks.core.files import write_text
+from innerworks.core.params import read_yaml
+from innerworks.project.params import parse_params
 
 PROFILES = Path(__file__).parent.parent / "profiles"
 

@@ -2,9 +2,9 @@
 
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_table
-from innerworks.pipeline.record import FILE, Record
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_table
+from innerworks.pipeline.record import FILE, RunRecord
 from innerworks.project.runs import stages_in, studies_in
 from innerworks.report.circuits import build as circuits
 from innerworks.report.compgen import build as compgen
@@ -19,7 +19,7 @@ _MAIN_TABLES = {"circuits": ("competence", "faithfulness", "iou"), "compgen": ("
 
 def _check_tables(folder: Path, study: str) -> None:
     tables = folder / "metrics" / study
-    record = Record.read(str(folder), study, folder_reader(folder))
+    record = RunRecord.read(str(folder), study, folder_reader(folder))
     if (
         record
         and record.from_pipeline

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from ruamel.yaml import YAML
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 from innerworks.pipeline.record import Reader
 
 if TYPE_CHECKING:

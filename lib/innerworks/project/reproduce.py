@@ -4,7 +4,7 @@ import logging
 import sys
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError, show_messages
+from innerworks.core.errors import InputError, show_messages
 from innerworks.project.repository import find_root, opened
 from innerworks.project.runs import load_runs
 from innerworks.report.comparison import headlines

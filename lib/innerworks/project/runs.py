@@ -9,10 +9,10 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import parse_metrics, read_table, reading
+from innerworks.core.errors import InputError
+from innerworks.core.files import parse_metrics, read_table, reading
 from innerworks.pipeline.lineage import differing_keys
-from innerworks.pipeline.record import Reader, Record, flatten
+from innerworks.pipeline.record import Reader, RunRecord, flatten
 from innerworks.project.repository import find_root, opened, reader, recorded_stages
 from innerworks.report.compgen.claims import TEXT_COLUMNS
 from innerworks.report.differences import RunSummary
@@ -92,7 +92,7 @@ def _revision(name: str) -> RunSummary:
             return _summary(name, reader(repo), lambda: recorded_stages(repo))
 
 
-def edited_params(label: str, study: str, record: Record, read: Reader) -> list[str]:
+def edited_params(label: str, study: str, record: RunRecord, read: Reader) -> list[str]:
     """The keys whose values in a run's params.yaml are not those that ran."""
     written = params_of(study, read_mapping(label, read, "params.yaml"))
     edited = differing_keys(record.params, written) if written else []

@@ -8,7 +8,7 @@ import shutil
 import tempfile
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 from innerworks.project.create import FIRST_COMMIT, copy_template
 from innerworks.project.repository import git
 

@@ -10,10 +10,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from innerworks.pipeline.files import write_table
-from innerworks.pipeline.params.circuits import PAPER_TASKS, UNNAMED_GROUPS
-from innerworks.pipeline.params.compgen import GRAMMAR
-from innerworks.pipeline.published import COMPGEN_TABLE_2
+from innerworks.analysis.compgen.published import COMPGEN_TABLE_2
+from innerworks.circuits.study.params import PAPER_TASKS, UNNAMED_GROUPS
+from innerworks.compgen.study.params import GRAMMAR
+from innerworks.core.files import write_table
 from innerworks.report.circuits import claims
 from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
 from innerworks.report.compgen import across

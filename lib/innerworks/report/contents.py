@@ -5,7 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Literal
 
-from innerworks.pipeline.files import read_json, write_json
+from innerworks.core.files import read_json, write_json
 
 _KIND = "report-contents"
 

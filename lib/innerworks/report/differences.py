@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.pipeline.record import Record
+from innerworks.pipeline.record import RunRecord
 from innerworks.report.provenance import STUDIES, STUDY_OF_PARAM
 
 _PATHS_SHOWN = 5
@@ -22,7 +22,7 @@ class RunSummary:
     params: Mapping[str, Any]
     model: Mapping[str, Any] = field(default_factory=dict)
     """What the `model` param resolved to: `model.id`, `model.revision` and `model.dtype`."""
-    records: Mapping[str, Record] = field(default_factory=dict)
+    records: Mapping[str, RunRecord] = field(default_factory=dict)
     competence: pd.DataFrame | None = None
     """The `task`, `group` and `solved` of each circuits task."""
     claims: pd.DataFrame | None = None
@@ -55,7 +55,7 @@ def differing_params(runs: Sequence[RunSummary]) -> pd.DataFrame:
 
 
 def _facts(
-    runs: Sequence[RunSummary], part: Callable[[Record], Mapping[str, str]], absent: str
+    runs: Sequence[RunSummary], part: Callable[[RunRecord], Mapping[str, str]], absent: str
 ) -> list[list[str]]:
     rows = []
     for study in STUDIES:

@@ -9,11 +9,11 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import reading
-from innerworks.pipeline.formats import content_of
+from innerworks.core.errors import InputError
+from innerworks.core.files import reading
+from innerworks.core.formats import content_of
 from innerworks.pipeline.lineage import CODE
-from innerworks.pipeline.record import Reader, Record
+from innerworks.pipeline.record import Reader, RunRecord
 from innerworks.pipeline.record import flatten as flatten
 
 STUDIES = ("circuits", "compgen")
@@ -75,7 +75,7 @@ def _agreed(entries: Iterable[Entry]) -> tuple[dict[str, Any], set[str]]:
     return {key: params[key] for key in sorted(params.keys() - disputed)}, disputed
 
 
-def _from_lock(stages: Mapping[str, Entry], headline: Entry) -> Record:
+def _from_lock(stages: Mapping[str, Entry], headline: Entry) -> RunRecord:
     """Follow the headline metrics back through a lock, as far as its hashes agree."""
     entries, broken = _follow(stages, headline, into_folders=True)
     notes = []
@@ -88,7 +88,7 @@ def _from_lock(stages: Mapping[str, Entry], headline: Entry) -> Record:
         notes.append(f"Its stages ran with different values of {', '.join(sorted(disputed))}.")
     deps = [dep for entry in entries for dep in entry.get("deps", ()) if "md5" in dep]
     hashes = dict(sorted((dep["path"], f"md5 {dep['md5'].removesuffix('.dir')}") for dep in deps))
-    return Record(
+    return RunRecord(
         params,
         data={path: md5 for path, md5 in hashes.items() if not path.startswith(CODE)},
         code={path: md5 for path, md5 in hashes.items() if path.startswith(CODE)},
@@ -103,13 +103,13 @@ def _facts(label: str, read: Reader, path: str, kind: str) -> dict[str, Any]:
         )
 
 
-def read_record(label: str, study: str, read: Reader, stages: Callable[[], Mapping[str, Entry]]) -> Record:
+def read_record(label: str, study: str, read: Reader, stages: Callable[[], Mapping[str, Entry]]) -> RunRecord:
     """What produced a study's tables, as far as it can be known.
 
     Args:
         stages: Gives the entries of the run's dvc.lock, which only a run without a record needs.
     """
-    record = Record.read(label, study, read)
+    record = RunRecord.read(label, study, read)
     if record is not None and record.from_pipeline:
         return record
     if record is not None:  # A run without DVC writes its own params.yaml, which may say more.
@@ -121,7 +121,7 @@ def read_record(label: str, study: str, read: Reader, stages: Callable[[], Mappi
         with reading(f"{label}: dvc.lock", "DVC lock"):
             record = _from_lock(entries, {"path": headline, "md5": md5})
     else:
-        record = Record(params_of(study, read_mapping(label, read, "params.yaml")))
+        record = RunRecord(params_of(study, read_mapping(label, read, "params.yaml")))
     return replace(
         record,
         model=_facts(label, read, f"metrics/{study}/model.json", "model-source"),

@@ -9,7 +9,7 @@ from matplotlib.figure import Figure
 from matplotlib.rcsetup import cycler
 from PIL import Image
 
-from innerworks.pipeline.files import atomic
+from innerworks.core.files import atomic
 from innerworks.report.fonts import fonts_for
 
 # Okabe and Ito's palette. Colour is never the only cue: bars also get a hatch, and lines a marker.

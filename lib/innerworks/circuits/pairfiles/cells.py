@@ -5,10 +5,10 @@ import json
 import re
 import warnings
 
-from innerworks.circuits.engine.pairs import Answer
 from innerworks.circuits.pairfiles.limits import MAX_CHARACTERS
 from innerworks.circuits.pairfiles.records import Cell, Number, RowError, Unreadable
-from innerworks.pipeline.errors import InputError
+from innerworks.circuits.pairs import Answer
+from innerworks.core.errors import InputError
 
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
 # NumPy prints its arrays without commas.

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 PROMPTS = ("clean", "corrupted")
 ANSWERS = ("correct", "incorrect")

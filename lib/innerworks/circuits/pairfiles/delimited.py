@@ -9,7 +9,7 @@ from itertools import islice
 from innerworks.circuits.pairfiles.columns import ColumnFinder
 from innerworks.circuits.pairfiles.limits import HEADER_ROWS, MAX_CHARACTERS, bounded
 from innerworks.circuits.pairfiles.records import Record, Row, RowError, find_header, grid_records
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 _SEPARATORS = ",\t;|"
 

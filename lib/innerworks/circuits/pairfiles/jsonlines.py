@@ -8,7 +8,7 @@ from typing import Any
 from innerworks.circuits.pairfiles.columns import ROLES, Column, ColumnFinder
 from innerworks.circuits.pairfiles.limits import bounded
 from innerworks.circuits.pairfiles.records import Cell, Number, Record, RowError, Unreadable
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 # What may stand between objects: an array's own punctuation, and comment lines.
 _BETWEEN = re.compile(r"(?:[\s,\[\]]+|(?:#|//)[^\n]*)*")

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import islice
 from typing import TypeVar
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 MAX_BYTES = 100_000_000
 MAX_ROWS = 100_000

@@ -4,11 +4,11 @@ import warnings
 from collections.abc import Sequence
 from typing import Any
 
-from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, Pair, align
 from innerworks.circuits.pairfiles.skipping import HOW_TO_SKIP, KeptPairs, usable_pairs
+from innerworks.circuits.pairs import MAX_PROMPT_TOKENS, Pair, align
+from innerworks.circuits.study.params import OwnTask
 from innerworks.circuits.tasks.chat import in_chat
-from innerworks.pipeline.errors import InputError, InputWarning
-from innerworks.pipeline.params.circuits import OwnTask
+from innerworks.core.errors import InputError, InputWarning
 
 _MOSTLY_DISTINCT = 0.9  # pairs drawn at random from a template may repeat now and then
 

@@ -6,7 +6,6 @@ import warnings
 from collections.abc import Mapping
 from pathlib import Path
 
-from innerworks.circuits.engine.pairs import Answer, Pair
 from innerworks.circuits.pairfiles import cells
 from innerworks.circuits.pairfiles.columns import ANSWERS, PROMPTS, ColumnFinder
 from innerworks.circuits.pairfiles.delimited import read_delimited
@@ -15,8 +14,9 @@ from innerworks.circuits.pairfiles.limits import MAX_BYTES, check_size
 from innerworks.circuits.pairfiles.records import Cell, Record, RowError
 from innerworks.circuits.pairfiles.skipping import KeptPairs, keep
 from innerworks.circuits.pairfiles.workbook import read_workbook
-from innerworks.pipeline.errors import InputError, InputWarning
-from innerworks.pipeline.text import decode
+from innerworks.circuits.pairs import Answer, Pair
+from innerworks.core.errors import InputError, InputWarning
+from innerworks.core.files import decode
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\u2060\ufeff\ufffd]")
 _ENCODING_REMEDY = (

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from innerworks.circuits.pairfiles.columns import Column, ColumnFinder
 from innerworks.circuits.pairfiles.limits import HEADER_ROWS
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 
 class Number(str):

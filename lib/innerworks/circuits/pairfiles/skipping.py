@@ -5,9 +5,8 @@ from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
-from innerworks.circuits.engine.pairs import MAX_PROMPT_TOKENS, Pair, align_pair
-from innerworks.circuits.messages import UnusablePair
-from innerworks.pipeline.errors import InputError, InputWarning
+from innerworks.circuits.pairs import MAX_PROMPT_TOKENS, Pair, align_pair
+from innerworks.core.errors import InputError, InputWarning, UnusablePair
 
 HOW_TO_SKIP = "To leave such rows out, set `skip_unusable` (--skip-unusable)."
 

@@ -12,7 +12,7 @@ from typing import Any
 from innerworks.circuits.pairfiles.columns import ROLES, ColumnFinder
 from innerworks.circuits.pairfiles.limits import HEADER_ROWS, bounded, check_size
 from innerworks.circuits.pairfiles.records import Cell, Record, Row, Unreadable, find_header, grid_records
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 _RETYPE = "Format the column as Text and type it again."
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, EOFError)

@@ -7,12 +7,12 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from innerworks.circuits import baselines
-from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.methods import baselines
 from innerworks.circuits.study.measurements import Measurements
 
 if TYPE_CHECKING:  # the stages that measure import this file, and scipy.stats takes a second to load
-    from innerworks.circuits.analysis.intervals import Bootstrap
+    from innerworks.analysis.circuits.intervals import Bootstrap
 
 SCORERS = ("eap-ig", "eap")
 

@@ -13,13 +13,13 @@ from typing import TYPE_CHECKING
 
 import pandas as pd
 
-from innerworks.circuits.engine.graph import Graph
+from innerworks.circuits.graph import Graph
 from innerworks.circuits.study import control_tables, measuring, other_circuits
 from innerworks.circuits.study.measurements import Measurements
-from innerworks.pipeline.params.circuits import CircuitsParams
+from innerworks.circuits.study.params import CircuitsParams
 
 if TYPE_CHECKING:  # the stages that measure import this file, and scipy.stats takes a second to load
-    from innerworks.circuits.analysis.intervals import Bootstrap
+    from innerworks.analysis.circuits.intervals import Bootstrap
 
 
 @dataclass(frozen=True)

@@ -3,18 +3,18 @@
 from collections.abc import Sequence
 from typing import Any
 
-from innerworks.circuits.engine.attribution import attribute
-from innerworks.circuits.engine.learning import learn
-from innerworks.circuits.engine.metrics import Metric, OfLogits, WantedMetric, choose_metric
-from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.pairs import Pair
-from innerworks.circuits.engine.scores import Scores
-from innerworks.circuits.model_checks import require_room_for_study
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.methods.attribution import attribute
+from innerworks.circuits.methods.learning import learn
+from innerworks.circuits.metrics import Metric, OfLogits, WantedMetric, choose_metric
+from innerworks.circuits.pairs import Pair
+from innerworks.circuits.scores import Scores
+from innerworks.circuits.study.checks import require_room_for_study
 from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.params import CircuitsParams
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.params.circuits import CircuitsParams
-from innerworks.pipeline.resume import Checkpoint
-from innerworks.pipeline.workers import is_leader
+from innerworks.core.resume import Checkpoint
+from innerworks.core.workers import is_leader
 
 FOLDS = 8
 """Partial sums kept of each task's scores: the units of the IoU's bootstrap and of split halves."""

@@ -3,9 +3,8 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from innerworks.circuits.study.params import CircuitsFile, CircuitsParams
 from innerworks.pipeline.leftovers import set_aside
-from innerworks.pipeline.params import Params
-from innerworks.pipeline.params.circuits import CircuitsParams
 
 
 @dataclass(frozen=True)
@@ -66,7 +65,7 @@ class Study:
         return self.data / "verification.json"
 
 
-def set_aside_removed_tasks(params: Params) -> None:
+def set_aside_removed_tasks(params: CircuitsFile) -> None:
     """Leave only the current tasks' files in the folders on which the pipeline's later stages depend."""
     study = Study(params.circuits)
     kinds = (study.pairs, study.scores, study.attribution_environment)

@@ -7,9 +7,9 @@ import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from innerworks.circuits.engine.scores import Scores
-from innerworks.pipeline.files import reading
-from innerworks.pipeline.tensors import load_tensors, save_tensors
+from innerworks.circuits.scores import Scores
+from innerworks.core.files import reading
+from innerworks.core.tensors import load_tensors, save_tensors
 
 _KIND = "circuit-measurements"
 

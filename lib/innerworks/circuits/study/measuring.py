@@ -13,29 +13,30 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from innerworks.circuits import baselines, messages
-from innerworks.circuits.engine.attribution import attribute
-from innerworks.circuits.engine.exact import edge_effects
-from innerworks.circuits.engine.loading import DTYPES
-from innerworks.circuits.engine.metrics import LOGIT_DIFF, PROB_DIFF, OfLogits
-from innerworks.circuits.engine.model import Model
-from innerworks.circuits.engine.patching import Ablation, patch, patch_and_predict
-from innerworks.circuits.engine.pinning import PinnedModel
-from innerworks.circuits.engine.preview import tabulate
-from innerworks.circuits.engine.scorers import EAP
-from innerworks.circuits.engine.scores import Circuit, Scores
-from innerworks.circuits.model_checks import require_room_for_study
+from innerworks.circuits import messages
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.scorers import EAP
+from innerworks.circuits.methods import baselines
+from innerworks.circuits.methods.attribution import attribute
+from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.patching import Ablation, patch, patch_and_predict
+from innerworks.circuits.methods.preview import tabulate
+from innerworks.circuits.metrics import LOGIT_DIFF, PROB_DIFF, OfLogits
+from innerworks.circuits.models.loading import DTYPES
+from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.circuits.scores import Circuit, Scores
+from innerworks.circuits.study.checks import require_room_for_study
 from innerworks.circuits.study.finding import FOLDS, task_metric
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.study.params import CircuitsParams
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline import workers
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.files import write_json
-from innerworks.pipeline.heap import release_freed_memory
-from innerworks.pipeline.params.circuits import CircuitsParams
-from innerworks.pipeline.progress import progress
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core import workers
+from innerworks.core.environment import environment
+from innerworks.core.files import write_json
+from innerworks.core.heap import release_freed_memory
+from innerworks.core.progress import progress
+from innerworks.core.resume import Checkpoint
 
 T = TypeVar("T")
 Arrays = dict[str, NDArray]
@@ -114,7 +115,9 @@ class Experiment:
         """Tasks are dealt out whole if that keeps the workers busy. Else they share each task's pairs."""
         tasks = list(self.pairs)
         deal = len(tasks) >= 2 * workers.count()
-        mine = [tasks[job] for job in workers.hand([self._cost(task) for task in tasks])] if deal else tasks
+        mine = (
+            [tasks[job] for job in workers.own_jobs([self._cost(task) for task in tasks])] if deal else tasks
+        )
         results = {}
         for task in progress(mine, label):
             results[task] = workers.alone(partial(work, task)) if deal else work(task)

@@ -4,10 +4,11 @@ from dataclasses import replace
 
 import numpy as np
 
-from innerworks.circuits import baselines, messages
-from innerworks.circuits.engine.learning import learn
-from innerworks.circuits.engine.scores import Circuit, Scores
-from innerworks.circuits.sizes import smallest
+from innerworks.circuits import messages
+from innerworks.circuits.methods import baselines
+from innerworks.circuits.methods.learning import learn
+from innerworks.circuits.methods.sizes import smallest
+from innerworks.circuits.scores import Circuit, Scores
 from innerworks.circuits.study.finding import score
 from innerworks.circuits.study.measurements import Measurements
 from innerworks.circuits.study.measuring import Arrays, Experiment

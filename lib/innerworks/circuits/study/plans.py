@@ -6,9 +6,9 @@ DVC refuses a stage that lists a key which params.yaml lacks. Each file changes 
 from typing import Any
 
 from innerworks.circuits.study.layout import Study
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import read_json, write_json
-from innerworks.pipeline.params.circuits import CircuitsParams
+from innerworks.circuits.study.params import CircuitsParams
+from innerworks.core.errors import InputError
+from innerworks.core.files import read_json, write_json
 
 CONTROLS = (
     "sizes",

@@ -10,14 +10,14 @@ from pathlib import Path
 import pandas as pd
 
 from innerworks.circuits import messages
-from innerworks.circuits.engine.patching import each_faithfulness
-from innerworks.circuits.engine.positions import attention, by_position
-from innerworks.circuits.exploring import Exploration, explore, explorer_data
 from innerworks.circuits.expressions import OWN, circuit_of
-from innerworks.circuits.sizes import smallest
+from innerworks.circuits.methods.exploring import Exploration, explore, explorer_data
+from innerworks.circuits.methods.patching import each_faithfulness
+from innerworks.circuits.methods.positions import attention, by_position
+from innerworks.circuits.methods.sizes import smallest
 from innerworks.circuits.study.measuring import Experiment
-from innerworks.pipeline import workers
-from innerworks.pipeline.files import write_json, write_table
+from innerworks.core import workers
+from innerworks.core.files import write_json, write_table
 
 
 def _named(experiment: Experiment, task: str) -> pd.DataFrame:

@@ -2,11 +2,11 @@
 
 from typing import Any
 
+from innerworks.circuits.study.params import PairParams
 from innerworks.circuits.tasks.chat import task_in_chat
 from innerworks.circuits.tasks.generate import generate
 from innerworks.circuits.tasks.gsm_plus import read_gsm_plus
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.params.circuits import PairParams
 
 
 def built_in_pairs(

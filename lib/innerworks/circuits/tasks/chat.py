@@ -5,9 +5,9 @@ from dataclasses import replace
 from datetime import date
 from typing import Any
 
-from innerworks.circuits.engine.pairs import Answer, Pair
+from innerworks.circuits.pairs import Answer, Pair
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 # Some templates print the date, which would change the prompts from one day to the next.
 _FIXED_DAY = date(2024, 7, 26)

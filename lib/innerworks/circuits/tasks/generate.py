@@ -3,12 +3,12 @@
 from random import Random
 from typing import Any
 
-from innerworks.circuits.engine.pairs import Pair, align_pair
+from innerworks.circuits.pairs import Pair, align_pair
 from innerworks.circuits.tasks.catalogue import TASKS as TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.tasks.size_rule import follows_size_rule
 from innerworks.circuits.tasks.task import Contrast, Item
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 _PATIENCE = 20_000  # draws in a row that give no new pair
 

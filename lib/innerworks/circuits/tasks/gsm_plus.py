@@ -10,15 +10,14 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.circuits.engine.pairs import Pair
+from innerworks.circuits.pairs import Pair
 from innerworks.circuits.tasks.generate import TASKS, Directions, as_pair
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.tasks.task import Contrast
 from innerworks.circuits.tasks.word_problems import question
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.files import content_hash, reading
+from innerworks.core.errors import InputError
+from innerworks.core.files import content_hash, decode, reading
 from innerworks.pipeline.local_files import word_problems_file
-from innerworks.pipeline.text import decode
 
 logger = logging.getLogger(__name__)
 

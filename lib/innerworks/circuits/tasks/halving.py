@@ -8,9 +8,9 @@ import numpy as np
 from scipy.sparse import coo_array
 from scipy.sparse.csgraph import connected_components
 
-from innerworks.circuits.engine.pairs import Pair
+from innerworks.circuits.pairs import Pair
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 _FEWEST = 2
 

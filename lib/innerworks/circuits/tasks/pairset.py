@@ -4,8 +4,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import Any
 
-from innerworks.circuits.engine.pairs import Pair
-from innerworks.pipeline.files import read_json, reading, write_json
+from innerworks.circuits.pairs import Pair
+from innerworks.core.files import read_json, reading, write_json
 
 _KIND = "task-pairs"
 

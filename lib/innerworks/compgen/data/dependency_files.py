@@ -12,7 +12,7 @@ from conllu.exceptions import ParseException
 from innerworks.compgen.concepts import DEEPEST, RELATIONS
 from innerworks.compgen.corpus import Example
 from innerworks.compgen.data.text_files import labelled_example, read_lines
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 EARLIER_NAMES = {"nsubjpass": "nsubj:pass", "dobj": "obj"}
 """What version 1 of Universal Dependencies, and parsers that follow it, call these relations."""

@@ -9,7 +9,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 Files = Mapping[str, str | Sequence[str]]
 """By a split's NAME, its file or its parallel files, as paths within the corpus's folder."""

@@ -21,7 +21,7 @@ from innerworks.compgen.data.file_names import (
 )
 from innerworks.compgen.data.pooling import Groups, pool
 from innerworks.compgen.data.text_files import check_columns, read_rows
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 TrainFrom = Literal["train", "dev", "pooled"]
 

@@ -20,8 +20,8 @@ from innerworks.compgen.data.lexicon import LARGEST, choose_lexicon
 from innerworks.compgen.data.logical_form import logical_form
 from innerworks.compgen.data.marking import token_labels
 from innerworks.compgen.patterns import HINTS, PAPER_PATTERNS, PATTERNS, Pattern
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.progress import progress
+from innerworks.core.errors import InputError
+from innerworks.core.progress import progress
 
 LONGEST = 28
 """Words in a sentence. Complements nest without end, and one very long sentence would pad a whole batch."""

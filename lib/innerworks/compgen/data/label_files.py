@@ -12,7 +12,7 @@ from pathlib import Path
 
 from innerworks.compgen.corpus import Example
 from innerworks.compgen.data.text_files import has_tags, labelled_example, read_lines
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 _LIST = re.compile(r"\[([^][]*)\]")
 

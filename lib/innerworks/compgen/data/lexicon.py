@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from innerworks.compgen.data.words import NOUNS, VERBS
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 CLASSES = {name: text.split() for name, text in (NOUNS | VERBS).items()}
 FEWEST_PER_CLASS = 2

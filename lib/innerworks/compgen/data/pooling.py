@@ -10,7 +10,7 @@ from innerworks.compgen.corpus import Example, Tokens
 from innerworks.compgen.data import raw_text
 from innerworks.compgen.data.file_names import GEN, Table, slug
 from innerworks.compgen.data.text_files import IN_DISTRIBUTION, Rows, example_of
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 Groups = dict[str, list[Example]]
 Tables = dict[Table, Rows]

@@ -23,7 +23,7 @@ from innerworks.compgen.own_concepts import (
     Labelled,
     own_concepts,
 )
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 FEWEST = 10
 """Labelled sentences, below which none can be spared to test the erasers."""

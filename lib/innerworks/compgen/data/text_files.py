@@ -12,8 +12,8 @@ from innerworks.compgen.corpus import TASKS, Example, Tokens
 from innerworks.compgen.data import surface
 from innerworks.compgen.data.file_names import Table
 from innerworks.compgen.data.raw_text import is_japanese
-from innerworks.pipeline.errors import InputError
-from innerworks.pipeline.text import decode
+from innerworks.core.errors import InputError
+from innerworks.core.files import decode
 
 LARGEST_FILE = 500 * 2**20
 LONGEST_LINE = 1024

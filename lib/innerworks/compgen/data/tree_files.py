@@ -11,7 +11,7 @@ from nltk import Tree
 from innerworks.compgen.concepts import DEEPEST
 from innerworks.compgen.corpus import Example
 from innerworks.compgen.data.text_files import labelled_example, read_lines
-from innerworks.pipeline.errors import InputError
+from innerworks.core.errors import InputError
 
 ESCAPES = {"-LRB-": "(", "-RRB-": ")"}
 AFTER_PREPOSITION = {"to": "iobj", "by": "by"}

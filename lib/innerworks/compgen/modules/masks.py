@@ -19,9 +19,9 @@ from innerworks.compgen.modules import messages
 from innerworks.compgen.modules.mode import evaluating
 from innerworks.compgen.modules.names import Names, find_weights
 from innerworks.compgen.seq2seq.optimise import Schedule
-from innerworks.pipeline import workers
-from innerworks.pipeline.resume import Checkpoint
-from innerworks.pipeline.tensors import tensor_hash
+from innerworks.core import workers
+from innerworks.core.fingerprint import fingerprint
+from innerworks.core.resume import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -138,4 +138,4 @@ def _fingerprint(gated: Gated, batches: Iterator[_Rows]) -> str:
     """Tells pieces of work apart. A function and its examples cannot be hashed, but their losses can."""
     state = dict(gated.model.named_parameters()) | dict(gated.model.named_buffers())
     losses = torch.stack([gated(rows) for rows in batches])
-    return workers.gather(tensor_hash(state | {"": losses}))[0]  # workers may round differently
+    return workers.gather(fingerprint(state | {"": losses}))[0]  # workers may round differently

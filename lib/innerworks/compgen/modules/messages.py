@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 
 from torch import Tensor
 
-from innerworks.pipeline.errors import InputError, InputWarning
+from innerworks.core.errors import InputError, InputWarning
 
 NO_RECOMPUTING = (
     "fit_mask cannot train through activation checkpointing or other hooks on saved tensors, since the "

@@ -16,7 +16,7 @@ from torch import Tensor
 from innerworks.compgen import messages
 from innerworks.compgen.seq2seq.model import Transformer
 from innerworks.compgen.seq2seq.vocabulary import END, PAD, START
-from innerworks.pipeline.tensors import tensor_hash
+from innerworks.core.fingerprint import fingerprint
 
 Pair = tuple[Sequence[str], Sequence[str]]
 
@@ -120,7 +120,7 @@ class Sentences:
     def content_hash(self) -> str:
         """What tells these sentences, in this order, from any others."""
         lengths = torch.from_numpy(self._lengths)
-        return tensor_hash({"source": self._source.tokens, "target": self._target.tokens, "lengths": lengths})
+        return fingerprint({"source": self._source.tokens, "target": self._target.tokens, "lengths": lengths})
 
     def tokens_per_batch(self, size: int) -> float:
         """The mean number of tokens to predict in a batch of this size."""

@@ -4,7 +4,7 @@ import torch
 
 from innerworks.compgen import messages
 from innerworks.compgen.seq2seq.model import Architecture
-from innerworks.pipeline.devices import total_memory
+from innerworks.core.devices import total_memory
 
 
 def layer_weights(shape: Architecture) -> int:

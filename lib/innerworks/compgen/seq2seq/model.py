@@ -21,8 +21,8 @@ from torch.nn import functional as F
 from innerworks.compgen import messages
 from innerworks.compgen.seq2seq.noise import NO_DROPOUT, Noise
 from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, Vocabulary
-from innerworks.pipeline import kernels
-from innerworks.pipeline.tensors import load_tensors, save_tensors
+from innerworks.core import kernels
+from innerworks.core.tensors import load_tensors, save_tensors
 
 Eraser = Callable[[Tensor], Tensor]
 Cache = dict[nn.Module, tuple[Tensor, Tensor]]

@@ -20,10 +20,10 @@ from innerworks.compgen import messages
 from innerworks.compgen.seq2seq import compiled
 from innerworks.compgen.seq2seq.noise import HashedNoise, Noise
 from innerworks.compgen.seq2seq.vocabulary import PAD
-from innerworks.pipeline import workers
-from innerworks.pipeline.devices import has_bfloat16
-from innerworks.pipeline.progress import progress
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core import workers
+from innerworks.core.devices import has_bfloat16
+from innerworks.core.progress import progress
+from innerworks.core.resume import Checkpoint
 
 REPORT_EVERY = 50
 

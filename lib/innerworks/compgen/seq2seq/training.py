@@ -15,9 +15,9 @@ from innerworks.compgen.seq2seq.model import Architecture, Transformer
 from innerworks.compgen.seq2seq.noise import Noise
 from innerworks.compgen.seq2seq.optimise import Objective, Optimiser, Schedule, token_loss
 from innerworks.compgen.seq2seq.vocabulary import Vocabulary
-from innerworks.pipeline import workers
-from innerworks.pipeline.resume import Checkpoint
-from innerworks.pipeline.tensors import tensor_hash
+from innerworks.core import workers
+from innerworks.core.fingerprint import fingerprint
+from innerworks.core.resume import Checkpoint
 
 
 def new_model(pairs: Sequence[Pair], shape: Architecture, seed: int = 0) -> Transformer:
@@ -47,7 +47,7 @@ def own_checkpoint(
     if checkpoint.path is None:
         return checkpoint
     return checkpoint.keyed(
-        tensor_hash(model.state_dict()), model.shape.heads, sentences.content_hash(), *facts
+        fingerprint(model.state_dict()), model.shape.heads, sentences.content_hash(), *facts
     )
 
 

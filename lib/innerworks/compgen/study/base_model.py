@@ -11,12 +11,12 @@ from innerworks.compgen.seq2seq.model import Architecture
 from innerworks.compgen.seq2seq.optimise import REPORT_EVERY, Schedule, number_type
 from innerworks.compgen.seq2seq.training import new_model, train
 from innerworks.compgen.study.layout import CORPUS, Cell, checked_origin
-from innerworks.pipeline import workers
-from innerworks.pipeline.devices import choose_device
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.files import atomic, write_json, write_table
-from innerworks.pipeline.params.compgen import CompgenParams
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.compgen.study.params import CompgenParams
+from innerworks.core import workers
+from innerworks.core.devices import choose_device
+from innerworks.core.environment import environment
+from innerworks.core.files import atomic, write_json, write_table
+from innerworks.core.resume import Checkpoint
 
 
 def train_base_model(

@@ -9,9 +9,8 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from innerworks.compgen import messages
-from innerworks.pipeline.files import content_hash, read_json, write_json
-from innerworks.pipeline.params.compgen import GRAMMAR, CompgenParams
+from innerworks.compgen.study.params import GRAMMAR, CompgenParams
+from innerworks.core.origin import Origin
 
 CORPUS = Path("data/compgen/corpus")
 MASK_SPLITS = Path("data/compgen/mask_splits")
@@ -65,36 +64,6 @@ class Cell:
     def mask_file(self, name: str) -> Path:
         """The mask of this name, such as `pp_iobj.subnetwork.at-1.0`."""
         return self.masks / f"{name}.safetensors"
-
-
-@dataclass(frozen=True)
-class Origin:
-    """The params and files from which a step makes its folder, which keeps them in `origin.json`.
-
-    DVC knows as much for the stages. This lets the steps notice stale files when they run without it.
-    """
-
-    step: str
-    folder: Path
-    params: dict[str, Any]
-    inputs: dict[str, Path]
-
-    def facts(self) -> dict[str, Any]:
-        """The params, and a hash of each input as it is now. One that is gone can no longer be checked."""
-        return self.params | {name: content_hash(path) for name, path in self.inputs.items() if path.exists()}
-
-    def write(self, facts: dict[str, Any] | None) -> None:
-        """Record what the folder was made from, or with None that it is being made."""
-        write_json(self.folder / "origin.json", "compgen-origin", {"facts": facts})
-
-    def check(self) -> None:
-        """Raise if the folder is unfinished or of other params or inputs. One without a record passes."""
-        if (file := self.folder / "origin.json").exists():
-            recorded = read_json(file, "compgen-origin")["facts"]
-            if recorded is None:
-                raise messages.unfinished(self.folder, self.step)
-            if changed := [name for name, value in self.facts().items() if recorded.get(name) != value]:
-                raise messages.stale(self.folder, changed, self.step)
 
 
 def _values(params: CompgenParams, keys: str) -> dict[str, Any]:

@@ -9,8 +9,8 @@ from innerworks.compgen.data.foreign import read_corpus
 from innerworks.compgen.data.generate import generate_corpus
 from innerworks.compgen.data.statistics import split_table, unknown_words
 from innerworks.compgen.study.layout import CORPUS, MASK_SPLITS, corpus_origin
-from innerworks.pipeline.files import write_table
-from innerworks.pipeline.params.compgen import GRAMMAR, CompgenParams
+from innerworks.compgen.study.params import GRAMMAR, CompgenParams
+from innerworks.core.files import write_table
 
 logger = logging.getLogger(__name__)
 

@@ -20,14 +20,14 @@ from innerworks.compgen.masks import Theta, load_mask
 from innerworks.compgen.own_concepts import FIT, Labelled, own_concepts
 from innerworks.compgen.seq2seq.model import Transformer
 from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, Cell, checked_origin
+from innerworks.compgen.study.params import GRAMMAR, CompgenParams
 from innerworks.compgen.study.subnetworks import Mask, plan_masks
-from innerworks.pipeline import workers
-from innerworks.pipeline.devices import choose_device
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.files import write_json, write_table
-from innerworks.pipeline.params.compgen import GRAMMAR, CompgenParams
-from innerworks.pipeline.progress import progress
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core import workers
+from innerworks.core.devices import choose_device
+from innerworks.core.environment import environment
+from innerworks.core.files import write_json, write_table
+from innerworks.core.progress import progress
+from innerworks.core.resume import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -211,7 +211,7 @@ def score_and_scrub(
     origin, device = checked_origin(params, cell, cell.results, check=check), choose_device(device)
     facts, scoring = origin.facts(), _Scoring(params, cell, device)
     kept, jobs = Checkpoint.of(checkpoint).keyed(facts, cell.seed, device.type), list(scoring.jobs())
-    mine = progress(workers.hand([job.cost for job in jobs]), messages.SCORING)
+    mine = progress(workers.own_jobs([job.cost for job in jobs]), messages.SCORING)
     parts = ChainMap(*workers.gather({number: jobs[number].tables(kept) for number in mine}))
     if not workers.is_leader():
         return

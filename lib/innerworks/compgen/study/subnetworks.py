@@ -16,13 +16,13 @@ from innerworks.compgen.seq2seq.memory import least_bytes
 from innerworks.compgen.seq2seq.model import Architecture, Transformer
 from innerworks.compgen.seq2seq.optimise import Schedule, number_type
 from innerworks.compgen.study.layout import FINAL, MASK_SPLITS, SUBNETWORK, Cell, checked_origin
-from innerworks.pipeline import workers
-from innerworks.pipeline.devices import choose_device
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.files import write_json
-from innerworks.pipeline.params.compgen import CompgenParams, MaskParams
-from innerworks.pipeline.progress import progress
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.compgen.study.params import CompgenParams, MaskParams
+from innerworks.core import workers
+from innerworks.core.devices import choose_device
+from innerworks.core.environment import environment
+from innerworks.core.files import write_json
+from innerworks.core.progress import progress
+from innerworks.core.resume import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -127,7 +127,7 @@ def find_subnetworks(
 
     if workers.is_leader():
         origin.write(None)
-    for job in progress(workers.hand([_cost(*lesson) for lesson in lessons]), messages.MASKS):
+    for job in progress(workers.own_jobs([_cost(*lesson) for lesson in lessons]), messages.MASKS):
         save_mask(cell.mask_file(masks[job].name), workers.alone(partial(fit, masks[job], *lessons[job])))
     workers.gather(None)  # the folder is finished only when every worker is
     if workers.is_leader():

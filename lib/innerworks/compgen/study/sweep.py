@@ -22,13 +22,13 @@ from innerworks.compgen.masks import COPIES, gated_weights, mask_training, parte
 from innerworks.compgen.seq2seq.optimise import Schedule, number_type
 from innerworks.compgen.seq2seq.training import training_sentences
 from innerworks.compgen.study.layout import CORPUS, SUBNETWORK, Cell, checked_origin
+from innerworks.compgen.study.params import CompgenParams, MaskParams
 from innerworks.compgen.study.subnetworks import Mask
-from innerworks.pipeline import workers
-from innerworks.pipeline.devices import choose_device
-from innerworks.pipeline.environment import environment
-from innerworks.pipeline.files import write_json, write_table
-from innerworks.pipeline.params.compgen import CompgenParams, MaskParams
-from innerworks.pipeline.resume import Checkpoint
+from innerworks.core import workers
+from innerworks.core.devices import choose_device
+from innerworks.core.environment import environment
+from innerworks.core.files import write_json, write_table
+from innerworks.core.resume import Checkpoint
 
 
 @dataclass(frozen=True)
@@ -139,7 +139,7 @@ def sweep_budget(
     costs = [curve.settings.batch_size / curve.settings.learning_rate for curve in curves]
     mine = {
         job: workers.alone(partial(_follow, curves[job], params, corpus, cell, device, kept.child(str(job))))
-        for job in workers.hand(costs)
+        for job in workers.own_jobs(costs)
     }
     parts = ChainMap(*workers.gather(mine))
     if workers.is_leader():

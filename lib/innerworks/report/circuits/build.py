@@ -7,7 +7,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
-from innerworks.pipeline.files import write_table
+from innerworks.core.files import write_table
 from innerworks.report.circuits import anatomy, ceilings, claims, controls, crossing, overlap, summaries
 from innerworks.report.circuits.results import PapersTen, Results
 from innerworks.report.contents import Item, write_contents

@@ -9,8 +9,8 @@ import pandas as pd
 from matplotlib.figure import Figure
 from matplotlib.text import Text
 
-from innerworks.pipeline.files import read_json, read_table
-from innerworks.pipeline.params.circuits import PAPER_TASKS
+from innerworks.circuits.study.params import PAPER_TASKS
+from innerworks.core.files import read_json, read_table
 
 SCORED_TEXT = ("prompt", "correct", "incorrect", "top")
 _TEXT = ("task", "circuit", "group", "first", "second", "source", "sha256", "claim", *SCORED_TEXT)

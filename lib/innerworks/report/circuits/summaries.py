@@ -4,7 +4,7 @@ import json
 
 import pandas as pd
 
-from innerworks.pipeline.params.circuits import PAPER_TASKS
+from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.report.circuits.published import TABLE_2, is_the_papers_comparison
 from innerworks.report.circuits.results import SCORED_TEXT, Results
 

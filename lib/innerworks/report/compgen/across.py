@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from innerworks.pipeline.files import write_table
+from innerworks.core.files import write_table
 from innerworks.report.compgen import claims
 from innerworks.report.compgen.charts import Chart
 from innerworks.report.compgen.names import name

@@ -8,9 +8,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from innerworks.pipeline.files import read_table, write_table
-from innerworks.pipeline.params.compgen import GRAMMAR
-from innerworks.pipeline.record import Record
+from innerworks.compgen.study.params import GRAMMAR
+from innerworks.core.files import read_table, write_table
+from innerworks.pipeline.record import RunRecord
 from innerworks.report.compgen import categories, claims, summaries, sweep
 from innerworks.report.compgen.figures import Results, drawings
 from innerworks.report.contents import Item, write_contents
@@ -25,7 +25,7 @@ LATER_SOURCES = ("categories", "claims", "sweep")
 
 def _has_built_in_corpus(root: Path, results: Results) -> bool:
     """By the run's record. Before there were records, only that corpus had sentences to test erasers on."""
-    record = Record.read(str(root), "compgen", folder_reader(root))
+    record = RunRecord.read(str(root), "compgen", folder_reader(root))
     if record and "compgen.corpus.source" in record.params:
         return record.params["compgen.corpus.source"] == GRAMMAR
     return "scrub_test" in set(results["unknown_words"]["split"])

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import pandas as pd
 
-from innerworks.pipeline.published import COMPGEN_TABLE_2 as PUBLISHED
+from innerworks.analysis.compgen.published import COMPGEN_TABLE_2 as PUBLISHED
 from innerworks.report.compgen.names import name
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 import pandas as pd
 from matplotlib.figure import Figure
 
-from innerworks.pipeline.published import COMPGEN_MASK_BUDGET
+from innerworks.analysis.compgen.published import COMPGEN_MASK_BUDGET
 from innerworks.report.compgen.charts import Chart
 from innerworks.report.compgen.figures import Drawing
 from innerworks.report.compgen.names import name

@@ -7,7 +7,7 @@ from typing import Any
 import jinja2
 from plotly.offline import get_plotlyjs
 
-from innerworks.pipeline.files import write_text
+from innerworks.core.files import write_text
 
 
 def write_page(path: str | Path, data: Mapping[str, Any]) -> Path:

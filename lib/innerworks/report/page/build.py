@@ -9,7 +9,7 @@ from typing import Any
 import jinja2
 import pandas as pd
 
-from innerworks.pipeline.files import content_hash, read_table, reading, write_text
+from innerworks.core.files import content_hash, read_table, reading, write_text
 from innerworks.report.contents import Item, read_contents
 from innerworks.report.provenance import STUDIES, Entry, flatten, folder_reader, read_record
 

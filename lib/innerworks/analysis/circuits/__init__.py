@@ -1,0 +1,1 @@
+"""The matrices, tests and verdicts of the circuits study."""

@@ -1,0 +1,76 @@
+"""Where a circuit's edges lie."""
+
+import numpy as np
+import pandas as pd
+
+from innerworks.circuits.graph import NODE_KINDS, Indices
+from innerworks.circuits.scores import Circuit, Scores, top_mask
+
+
+def edges_by_node(circuit: Circuit) -> pd.DataFrame:
+    """Per head and MLP, the circuit's edges that start or end there."""
+    graph = circuit.graph
+    sources, destinations = graph.ends(circuit.edges)
+    numbers = np.arange(1, len(graph.sources))
+    counts = np.bincount(np.append(sources, graph.node_of(destinations)), minlength=len(graph.sources))
+    layer, kind, head = graph.locate(numbers)
+    unit = np.where(kind == NODE_KINDS.index("head"), np.char.add("h", head.astype(str)), "mlp")
+    return pd.DataFrame({"layer": layer, "unit": unit, "edges": counts[numbers]})
+
+
+def nodes(scores: Scores, circuit: Circuit) -> pd.DataFrame:
+    """`edges_by_node`, with each node's signed score."""
+    return edges_by_node(circuit).assign(score=scores.nodes().score.to_numpy()[1:].round(5))
+
+
+def _strongest(scores: Scores, count: int) -> Indices:
+    strength = np.abs(scores.values)
+    edges = np.flatnonzero(top_mask(strength, min(count, scores.graph.edges)))
+    return edges[np.argsort(-strength[edges], kind="stable")]
+
+
+def strongest_edges(scores: Scores, count: int = 30) -> pd.DataFrame:
+    """The edges of largest absolute score."""
+    return _table(scores, _strongest(scores, count))
+
+
+def connected_edges(scores: Scores, circuit: Circuit, count: int = 30) -> pd.DataFrame:
+    """About `count` of the circuit's strongest edges, each on a path from `input` to `logits`.
+
+    Edges are taken in order of strength. A node that lacks a way in or out brings its strongest edge in that
+    direction along, from the circuit if that has one. The column `in_circuit` says so.
+    """
+    graph, strength = scores.graph, np.abs(scores.values)
+    sources, destinations = graph.ends(np.arange(graph.edges))
+    targets, useful = graph.node_of(destinations), circuit.prune()
+    candidates = useful if len(useful) else circuit
+    preference = strength + (strength.max() + 1.0) * candidates.mask.astype(float)
+    chosen: dict[int, None] = {}
+
+    def extend(node: int, end: int, near: Indices, far: Indices) -> None:
+        while node != end and node not in near[list(chosen)]:
+            options = np.flatnonzero(near == node)
+            chosen[edge := int(options[preference[options].argmax()])] = None
+            node = far[edge]
+
+    for edge in candidates.edges[np.argsort(-strength[candidates.edges], kind="stable")].tolist():
+        if len(chosen) >= count:
+            break
+        chosen[edge] = None
+        extend(sources[edge], 0, targets, sources)
+        extend(targets[edge], len(graph.sources), sources, targets)
+    edges = np.array(list(chosen), dtype=np.int64)
+    return _table(scores, edges).assign(in_circuit=circuit.mask[edges])
+
+
+def _table(scores: Scores, edges: Indices) -> pd.DataFrame:
+    """With their nodes' depths: heads at whole layers, MLPs halfway."""
+    graph, values = scores.graph, scores.values
+    sources, destinations = graph.ends(edges)
+    names = np.array(graph.nodes)
+    table = {"edge": graph.names(edges), "score": values[edges]}
+    for end, nodes in (("source", sources), ("destination", graph.node_of(destinations))):
+        layer, kind, _ = graph.locate(nodes)
+        halfway = np.isin(np.take(NODE_KINDS, kind), ("input", "mlp"))  # the input is in layer -1
+        table |= {end: names[nodes], f"{end}_depth": layer + 0.5 * halfway}
+    return pd.DataFrame(table)

@@ -1,0 +1,146 @@
+"""Estimates with 95% intervals."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+from numpy.typing import NDArray
+from scipy import stats
+
+from innerworks.circuits.scores import Circuit, Scores, iou, top_mask
+
+_IOU_RESAMPLES = 100  # each ranks every edge of every task anew, and only their spread is used
+_NODE_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A statistic, and the same statistic on each bootstrap resample (a first axis)."""
+
+    value: NDArray
+    resampled: NDArray
+    folds: int | None = None
+    """Set if a few folds were resampled rather than the pairs."""
+
+    def map(self, statistic: Callable[[NDArray], NDArray]) -> "Estimate":
+        """`statistic` must work on the last axes."""
+        with np.errstate(divide="ignore", invalid="ignore"):
+            return Estimate(statistic(self.value), statistic(self.resampled), self.folds)
+
+    @property
+    def interval(self) -> tuple[NDArray, NDArray]:
+        """Percentiles; for folds, a t interval about the value, since resampling noise lowers every IoU."""
+        if self.folds is None:
+            with np.errstate(invalid="ignore"):
+                low, high = np.percentile(self.resampled, [2.5, 97.5], axis=0)
+            return low, high
+        # The bootstrap understates the variance of a mean of n by a factor (n - 1) / n.
+        error = self.resampled.std(axis=0) * np.sqrt(self.folds / max(1, self.folds - 1))
+        reach = stats.t.ppf(0.975, self.folds - 1) * error
+        return self.value - reach, self.value + reach
+
+    def columns(self, name: str, prefix: str = "") -> dict[str, NDArray]:
+        """Flat columns of a table: the value under `name`, then `low` and `high`."""
+        low, high = self.interval
+        columns = {name: self.value, f"{prefix}low": low, f"{prefix}high": high}
+        return {key: np.where(np.isfinite(x), x, np.nan).ravel() for key, x in columns.items()}
+
+
+def stack(estimates: Sequence[Estimate]) -> Estimate:
+    """Along a new last axis."""
+    return Estimate(
+        np.stack([e.value for e in estimates], -1), np.stack([e.resampled for e in estimates], -1)
+    )
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Seeded resampling, of pairs or of folds of them."""
+
+    resamples: int
+    seed: int
+
+    def mean(self, task: str, values: NDArray) -> Estimate:
+        """Over the last axis, the pairs. A task's resamples are always the same, so ratios are paired."""
+        count = values.shape[-1]
+        rng = np.random.default_rng([self.seed, *task.encode()])
+        # A resample is a weight for each pair, so all resamples' means are one product.
+        weights = rng.multinomial(count, np.full(count, 1 / count), self.resamples) / count
+        return Estimate(values.mean(-1, dtype=np.float64), np.tensordot(weights, values, axes=(1, -1)))
+
+    def faithfulness(self, task: str, arrays: Mapping[str, NDArray], name: str) -> Estimate:
+        """Equation 5 for each circuit of the set `name`."""
+        rows = np.vstack([arrays[name], arrays["clean"]]) - arrays["corrupted"]
+        return self.mean(task, rows).map(lambda means: means[..., :-1] / means[..., -1:])
+
+    def iou(self, scores: Sequence[Scores], share: float) -> Estimate:
+        """[tasks, tasks], with each task's circuit found anew on resampled folds of its pairs."""
+        return self.over_folds(scores, lambda some: iou_matrix(some, share))
+
+    def over_folds(
+        self, scores: Sequence[Scores], statistic: Callable[[Sequence[Scores]], NDArray]
+    ) -> Estimate:
+        """Any statistic of all tasks' scores."""
+        rng, folds = np.random.default_rng(self.seed), min(len(s.counts) for s in scores)
+        if all(len(s.counts) == 1 for s in scores):  # learned scores are no sum over pairs
+            return Estimate(value := statistic(scores), value[None], folds)
+
+        def resample() -> NDArray:
+            return statistic([s.of_folds(rng.integers(len(s.counts), size=len(s.counts))) for s in scores])
+
+        resampled = np.array([resample() for _ in range(min(self.resamples, _IOU_RESAMPLES))])
+        return Estimate(statistic(scores), resampled, folds)
+
+
+def _overlap(first: Circuit, second: Circuit) -> float:
+    """Circuits without edges tell nothing of how alike two tasks are."""
+    return iou(first, second) if len(first) or len(second) else np.nan
+
+
+def iou_matrix(scores: Sequence[Scores], share: float) -> NDArray:
+    """[tasks, tasks]: the IoU of the circuits of this size."""
+    circuits = [s.top(share) for s in scores]
+    return np.array([[_overlap(first, second) for second in circuits] for first in circuits])
+
+
+def node_iou_matrix(scores: Sequence[Scores]) -> NDArray:
+    """[tasks, tasks]: the IoU of the tenth of heads and MLPs with the largest absolute scores."""
+    strengths = [s.nodes().score.abs().to_numpy()[1:] for s in scores]  # the first is the input
+    size = max(1, int(_NODE_SHARE * len(strengths[0])))
+    chosen = np.array([top_mask(strength, size) for strength in strengths], dtype=float)
+    shared = chosen @ chosen.T
+    return shared / (2 * size - shared)
+
+
+def split_half_iou(scores: Scores, share: float) -> float:
+    """A task's IoU with itself, from the even and the odd folds of its pairs."""
+    folds = np.arange(len(scores.counts))
+    if len(folds) < 2:  # learned scores are no sum over pairs
+        return np.nan
+    return _overlap(scores.of_folds(folds[::2]).top(share), scores.of_folds(folds[1::2]).top(share))
+
+
+def competence(task: str, arrays: Mapping[str, NDArray], bootstrap: Bootstrap) -> dict[str, float | bool]:
+    """A task is solved if the intervals put accuracy above one half and the clean-corrupted gap above 0."""
+    clean, corrupted = arrays["answers"] if "answers" in arrays else (arrays["clean"], arrays["corrupted"])
+    accuracy = stats.binomtest(int((clean > 0).sum()), len(clean))
+    accuracy_low, accuracy_high = accuracy.proportion_ci(method="wilson")
+    top_1 = {}
+    if "top_1" in arrays:  # measurements of earlier releases lack it
+        right = stats.binomtest(int(arrays["top_1"].sum()), len(clean))
+        low, high = right.proportion_ci(method="wilson")
+        top_1 = {"top_1": right.statistic, "top_1_low": low, "top_1_high": high}
+    gap = {
+        name: x.item() for name, x in bootstrap.mean(task, clean - corrupted).columns("gap", "gap_").items()
+    }
+    return {
+        "pairs": len(clean),
+        "accuracy": accuracy.statistic,
+        "accuracy_low": accuracy_low,
+        "accuracy_high": accuracy_high,
+        "clean": float(clean.mean()),
+        "corrupted": float(corrupted.mean()),
+        **gap,
+        "solved": bool(accuracy_low > 0.5 and gap["gap_low"] > 0),
+        **top_1,
+    }

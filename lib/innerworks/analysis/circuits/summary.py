@@ -1,0 +1,94 @@
+"""Step 3: turn the scores and measurements into the study's tables and headline metrics."""
+
+from dataclasses import replace
+
+import pandas as pd
+
+from innerworks.analysis.circuits import ceilings
+from innerworks.analysis.circuits.crossing import Crossing
+from innerworks.analysis.circuits.tabulating import Findings
+from innerworks.analysis.circuits.verdicts import judge_claims
+from innerworks.circuits.scores import Scores
+from innerworks.circuits.study.controls import CONTROLS
+from innerworks.circuits.study.layout import Study
+from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.tasks.generate import TASKS
+from innerworks.circuits.tasks.pairset import PairSet
+from innerworks.core.files import read_json, write_metrics, write_table, write_text
+from innerworks.pipeline.record import RunRecord, environments, flatten
+
+
+def _measured(study: Study, control: str | None = None) -> Measurements:
+    """In the study's order of tasks. DVC sees no change where only the keys of `own_tasks` change places."""
+    stored = Measurements.load(study.measurements(control))
+    order = [task for task in study.tasks if task in stored.tasks]  # not every task has a second wording
+    rows = [list(stored.tasks).index(task) for task in order]
+    tasks = {
+        task: {
+            name: array[rows] if name == "circuits" else array for name, array in stored.tasks[task].items()
+        }
+        for task in order
+    }
+    scores = {task: stored.scores[task] for task in order if stored.scores}
+    return replace(stored, tasks=tasks, scores=scores)
+
+
+def _tables(findings: Findings) -> dict[str, pd.DataFrame]:
+    """Every table that applies, by the stem of its file."""
+    tables = findings.tables()
+    if not findings.params.learns:
+        tables["iou_by_pairs"] = ceilings.iou_by_pairs(findings)
+    if measured := findings.control("reworded"):
+        tables["reworded"] = ceilings.reworded(findings, measured)
+    if findings.params.tasks:
+        crossing = Crossing(findings)
+        crossed = {"crossed_tests": crossing.tests(), "power": crossing.power()}
+        tables |= {name: table for name, table in crossed.items() if len(table)}
+        tables["claims"] = judge_claims(crossing)
+    return tables
+
+
+def _record(study: Study, findings: Findings, origin: RunRecord | None) -> RunRecord:
+    steps = [
+        *(("attribution", study.attribution_environment(task)) for task in study.tasks),
+        ("patching", study.environment()),
+        *((control.name, study.environment(control.name)) for control in findings.controls),
+    ]
+    sources = {task: pairs.source for task, pairs in findings.pairs.items()}
+    return replace(
+        origin or RunRecord(flatten(study.params.model_dump(exclude_unset=True), "circuits.")),
+        model=read_json(study.model, "model-source"),
+        inputs={task: f"sha256 {source['sha256']}" for task, source in sources.items() if "sha256" in source},
+        environment=environments(steps),
+    )
+
+
+def summarise(study: Study, origin: RunRecord | None = None) -> None:
+    """Write every table and the record to `study.metrics`, and the headline metrics beside that folder.
+
+    Args:
+        origin: The params, data and code that the pipeline traced. By default, the study's params.
+    """
+    params = study.params
+    findings = Findings(
+        params,
+        pairs={task: PairSet.load(study.pairs(task)) for task in study.tasks},
+        groups={task: (params.own_tasks.get(task) or TASKS[task]).group for task in study.tasks},
+        scores={task: Scores.load(study.scores(task)) for task in study.tasks},
+        measured=_measured(study),
+        controls={
+            control: _measured(study, control.name) for control in CONTROLS.values() if control.is_on(params)
+        },
+    )
+    tables, verification = _tables(findings), {}
+    if params.verify_pairs:
+        verification = read_json(study.verification, "verification")
+        tables["verification"] = pd.DataFrame([verification])
+    for name, table in tables.items():
+        write_table(study.metrics / f"{name}.csv", table)
+    for name, source in (("model", study.model), ("environment", study.environment())):
+        write_text(study.metrics / f"{name}.json", source.read_text(encoding="utf-8"))
+    deviation = {"engine_deviation": verification.get("relative_deviation")}
+    write_metrics(study.metrics.with_suffix(".json"), "circuits", findings.headline() | deviation)
+    files = ["model.json", "environment.json", *(f"{name}.csv" for name in tables)]
+    _record(study, findings, origin).seal(study.metrics, files)

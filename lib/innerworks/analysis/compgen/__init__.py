@@ -1,0 +1,1 @@
+"""The tables and verdicts of the compositional generalisation study."""

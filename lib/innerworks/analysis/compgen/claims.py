@@ -1,0 +1,185 @@
+"""The paper's claims, each as a measure that can be computed from a run's tables, with its controls.
+
+`verdicts.py` judges them all by one rule. The paper gives few sizes, so one margin stands for "far better",
+"about zero", "keeps" and "level" alike. It is the smallest remainder that the paper calls one.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+from innerworks.analysis.compgen.published import COMPGEN_TABLE_2
+from innerworks.compgen.study.layout import BASE, SUBNETWORK
+
+MARGIN = 10.0
+"""In points of exact match."""
+EARLY = 0.4
+"""The share of training from which the paper sees a plateau: 200 of its 500 epochs."""
+
+_KINDS = ("constituency", "dependency")
+
+
+@dataclass(frozen=True)
+class Score:
+    """One exact match that a run measures for each task, pattern and seed."""
+
+    model: str = SUBNETWORK
+    split: str = "gen"
+    """`test`, `gen`, or `wrong` for the wrong rule's targets."""
+    early: bool = False
+    """At the first checkpoint from `EARLY` on, or else at the last."""
+    erased: str | None = None
+    """A concept, or `none` for no erasure on the sentences on which erasures are scored."""
+    method: str = "leace"
+
+
+@dataclass(frozen=True)
+class Measure:
+    """A weighted sum of scores, and the side of a bound on which it should lie."""
+
+    name: str
+    weights: dict[Score, float]
+    above: bool
+    bound: float
+
+    def __str__(self) -> str:
+        return f"{self.name} {'>' if self.above else '<'} {self.bound:g}"
+
+
+@dataclass(frozen=True)
+class Claim:
+    """One thing that the paper says of a task and a pattern."""
+
+    number: str
+    text: str
+    measure: Measure
+    published: str
+    """The measure's value in the paper, in words where only a figure shows it."""
+    controls: tuple[Measure, ...]
+    """What must be so for the measure to mean what the claim takes it to mean."""
+
+
+def _level(name: str, score: Score, side: str, bound: float) -> Measure:
+    return Measure(name, {score: 1}, side == ">", bound)
+
+
+def _gap(name: str, first: Score, second: Score, side: str, bound: float) -> Measure:
+    return Measure(name, {first: 1, second: -1}, side == ">", bound)
+
+
+def _learned(*, early: bool = False) -> Measure:
+    """A model that has yet to learn the task tells nothing about how it generalises."""
+    return _level(f"{'early ' * early}base test", Score(BASE, "test", early), ">", 100 - MARGIN)
+
+
+def _can_fall(*, early: bool = False) -> Measure:
+    """Half of this is still the margin."""
+    return _level(f"{'early ' * early}unerased", Score(erased="none", early=early), ">", 2 * MARGIN)
+
+
+def _erasure_controls(concept: str) -> tuple[Measure, ...]:
+    """There is something to lose, and random erasure of the concept's rank keeps over half of it."""
+    weights = {Score(erased=concept, method="random_whitened"): 1, Score(erased="none"): -0.5}
+    return _can_fall(), Measure("random erasure - unerased / 2", weights, True, 0)
+
+
+def _about_table_2(task: str, pattern: str) -> Iterator[Claim]:
+    def published(first: tuple[str, str], second: tuple[str, str]) -> str:
+        return f"{COMPGEN_TABLE_2[task, *first][0] - COMPGEN_TABLE_2[task, *second][0]:.1f}"
+
+    gen = f"{pattern}.gen"
+    yield Claim(
+        "1",
+        "The base model generalises poorly",
+        _gap("base test - gen", Score(BASE, "test"), Score(BASE), ">", MARGIN),
+        published(("", "test"), ("", gen)),
+        (_learned(),),
+    )
+    gain = _gap("subnetwork - base gen", Score(), Score(BASE), ">", MARGIN)
+    # A mask that can learn what the model cannot hold is teaching, and not finding.
+    untaught = (
+        _level("wrong rule", Score("wrong_rule", "wrong"), "<", MARGIN),
+        _level("untrained layers", Score("random_layers"), "<", MARGIN),
+    )
+    yield Claim(
+        "2a",
+        "The model holds a subnetwork that does far better",
+        gain,
+        published((pattern, gen), ("", gen)),
+        (_learned(), *untaught),
+    )
+    yield Claim(
+        "2b",
+        "That subnetwork keeps its test accuracy",
+        _gap("base - subnetwork test", Score(BASE, "test"), Score(split="test"), "<", MARGIN),
+        published(("", "test"), (pattern, "test")),
+        (_learned(), gain),
+    )
+
+
+def _destroys(number: str, text: str, concept: str, published: str) -> Claim:
+    measure = _level(f"left without {concept}", Score(erased=concept), "<", MARGIN)
+    return Claim(number, text, measure, published, _erasure_controls(concept))
+
+
+def _about_erasure_of_iobj() -> Iterator[Claim]:
+    for letter, kind in zip("ab", _KINDS, strict=True):
+        yield _destroys(
+            f"3{letter}", f"Erasing all {kind} destroys generalisation", f"{kind}.all", "very low"
+        )
+    concept = "constituency.iobj-mod"
+    left, controls = Score(erased=concept), _erasure_controls(concept)
+    yield Claim(
+        "4",
+        "Some accuracy survives the erasure of iobj-mod",
+        _level(f"left without {concept}", left, ">", MARGIN),
+        "10 to 40",
+        controls,
+    )
+    left_early = replace(left, early=True)
+    formed = _level("left early", left_early, ">", MARGIN)
+    yield Claim("5a", "That remainder forms early", formed, "10 to 40", (*controls, _can_fall(early=True)))
+    stays = _gap("left early - at the end", left_early, left, "<", MARGIN)
+    yield Claim("5b", "That remainder stays", stays, "about 0", (*controls, formed))
+
+
+def _about_erasure_of_subj() -> Iterator[Claim]:
+    for letter, kind in zip("ab", _KINDS, strict=True):
+        yield _destroys(
+            f"6{letter}", f"Erasing subj-mod {kind} leaves nothing", f"{kind}.subj-mod", "about 0"
+        )
+    can_rise = _level("unerased", Score(erased="none"), "<", 100 - MARGIN)
+    for letter, kind in zip("cd", _KINDS, strict=True):
+        concept = f"{kind}.dobj-mod"
+        yield Claim(
+            f"6{letter}",
+            f"Erasing dobj-mod {kind} helps",
+            _gap(f"gain without {concept}", Score(erased=concept), Score(erased="none"), ">", 0),
+            "a rise",
+            (*_erasure_controls(concept), can_rise),
+        )
+
+
+def _about_training(task: str, pattern: str) -> Iterator[Claim]:
+    def rise(model: str, side: str, bound: float) -> Measure:
+        return _gap(f"{model} gen at the end - early", Score(model), Score(model, early=True), side, bound)
+
+    # In the paper the rise comes after the task is learned. Before that, everything rises.
+    controls = (_learned(early=True),)
+    if (task, pattern) == ("mt", "pp_iobj"):
+        yield Claim("7a", "The base model levels off early", rise(BASE, "<", MARGIN), "about 0", controls)
+    if (task, pattern) == ("sp", "pp_iobj"):
+        level = rise(SUBNETWORK, "<", MARGIN)
+        yield Claim("7c", "The subnetwork levels off early", level, "about 0", controls)
+    else:
+        yield Claim("7b", "The subnetwork keeps rising", rise(SUBNETWORK, ">", 0), "a rise", controls)
+
+
+def claims_about(task: str, pattern: str) -> Iterator[Claim]:
+    """All that the paper claims of a task and a pattern: nothing, unless the pattern is one of its own."""
+    about_erasure = {"pp_iobj": _about_erasure_of_iobj, "pp_subj": _about_erasure_of_subj}
+    if pattern in about_erasure:
+        yield from _about_table_2(task, pattern)
+        yield from about_erasure[pattern]()
+        yield from _about_training(task, pattern)

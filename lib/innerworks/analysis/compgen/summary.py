@@ -1,0 +1,147 @@
+"""Step 5: the study's tidy tables, put together from those of each task and seed, and its headline."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from innerworks.analysis.compgen import whole_sets
+from innerworks.analysis.compgen.verdicts import judge_claims
+from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell, origins
+from innerworks.compgen.study.params import CompgenFile, CompgenParams
+from innerworks.core.files import read_json, read_table, write_metrics, write_table, write_text
+from innerworks.pipeline.leftovers import set_aside
+from innerworks.pipeline.record import RunRecord, environments, flatten
+
+_KEYS = "task seed model pattern progress epoch"
+COLUMNS = {
+    "accuracy": f"{_KEYS} split sentences exact_match order_invariant",
+    "breakdown": "task seed model pattern split by value sentences exact_match order_invariant",
+    "categories": "task seed category sentences exact_match order_invariant semantic_match",
+    "weights": "task seed model pattern stack layer module weights kept",
+    "scrubbing": f"{_KEYS} concept method sentences gen test",
+    "sites": "task seed model pattern concept method site rank cross_covariance_before "
+    "cross_covariance_after labels_left probe_before probe_after",
+}
+"""A table keeps its columns even where the corpus or the switches leave it without rows."""
+
+_SWEEP_COLUMNS = (
+    "task seed model pattern varied penalty learning_rate batch_size steps budget sentences "
+    "validation gen test kept"
+)
+_TEXT = ("pattern", "split", "value", "category")
+
+
+def collect(name: str, cells: Sequence[Cell], epochs: float) -> pd.DataFrame:
+    """One table over all cells. Weights are summed per module, and sites kept for the last checkpoint."""
+    columns = COLUMNS[name].split()
+    parts = [
+        read_table(cell.results / f"{name}.csv", text=_TEXT).assign(task=cell.task, seed=cell.seed)
+        for cell in cells
+        if name in read_json(cell.results / "tables.json", "compgen-tables")["tables"]
+    ]
+    if not parts:
+        return pd.DataFrame(columns=columns)
+    table = pd.concat(parts, ignore_index=True)
+    if "progress" not in columns:
+        table = table[table["progress"] == FINAL]
+    table = table.assign(epoch=table["progress"] * epochs).reindex(columns=columns)
+    return table.groupby(columns[:-2], sort=False, as_index=False).sum() if name == "weights" else table
+
+
+def losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
+    """Training loss, averaged down to at most so many points a model."""
+    parts = []
+    for cell in cells:
+        curve = read_table(cell.models / "loss.csv")
+        curve = curve.groupby(curve.index * points // len(curve)).agg({"epoch": "last", "loss": "mean"})
+        parts.append(curve.assign(task=cell.task, seed=cell.seed))
+    return pd.concat(parts)[["task", "seed", "epoch", "loss"]]
+
+
+def sweeps(cells: Sequence[Cell]) -> pd.DataFrame:
+    """The curves of the cells that were swept."""
+    columns = _SWEEP_COLUMNS.split()
+    parts = [
+        read_table(file, text=_TEXT).assign(task=cell.task, seed=cell.seed)
+        for cell in cells
+        if (file := cell.sweep / "sweep.csv").exists()
+    ]
+    return pd.concat(parts)[columns] if parts else pd.DataFrame(columns=columns)
+
+
+def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
+    """Table 2 as nested keys: exact match in percent, the mean over seeds."""
+    metrics: dict[str, Any] = {}
+    last = accuracy[(accuracy["progress"] == FINAL) & accuracy["model"].isin([BASE, SUBNETWORK])]
+    means = (
+        last.astype({"pattern": "string"})
+        .fillna({"pattern": ""})
+        .groupby(["task", "pattern", "split"], sort=False)["exact_match"]
+        .mean()
+    )
+    for task, pattern, split, value in means.reset_index().itertuples(index=False):
+        if split == "test" or split.endswith(".gen"):
+            model, key = (f"{pattern}_sub", split.split(".")[-1]) if pattern else (BASE, split.split(".")[0])
+            metrics.setdefault(task, {}).setdefault(model, {})[key] = round(value, 2)
+    return metrics
+
+
+def _cells(params: CompgenParams, root: str | Path = ".") -> list[Cell]:
+    return [Cell(task, seed, root) for task in params.tasks for seed in params.seeds]
+
+
+def _folders(cells: Sequence[Cell]) -> list[tuple[str, Path]]:
+    """Each step, with the folder that it wrote for each cell."""
+    return [
+        step
+        for cell in cells
+        for step in (
+            ("training", cell.models),
+            ("masks", cell.masks),
+            ("scoring", cell.results),
+            ("sweep", cell.sweep),
+        )
+    ]
+
+
+def set_aside_removed_cells(params: CompgenFile) -> None:
+    """Leave only the current tasks and seeds in the folders on which the tables depend."""
+    wanted = {folder for _, folder in _folders(_cells(params.compgen))}
+    set_aside(sorted({folder.parent for folder in wanted}), wanted, params)
+
+
+def summarise(
+    params: CompgenParams, root: str | Path = ".", origin: RunRecord | None = None
+) -> dict[str, Any]:
+    """Write every table and the record to `metrics/` under `root`, and return the headline metrics.
+
+    Args:
+        origin: The params, data and code that the pipeline traced. Without it, `params` are recorded.
+    """
+    cells = _cells(params, root)
+    if origin is None:  # without DVC, nothing else notices files that other params gave
+        for made in (made for cell in cells for made in origins(params, cell)):
+            made.check()
+    tables = {name: collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": losses(cells)}
+    tables |= {"sweep": sweeps(cells), "claims": judge_claims(tables["accuracy"], tables["scrubbing"])}
+    tables["categories"] = whole_sets.with_means(tables["categories"])
+    for name, table in tables.items():
+        write_table(root / METRICS / f"{name}.csv", table)
+    corpus = root / CORPUS
+    copied = (corpus / "corpus.csv", corpus / "unknown_words.csv", cells[0].models / "environment.json")
+    for file in copied:
+        write_text(root / METRICS / file.name, file.read_text(encoding="utf-8"))
+    metrics = headline(tables["accuracy"])
+    whole_sets.add_to_headline(metrics, tables["categories"])
+    write_metrics(root / METRICS.with_suffix(".json"), "compgen", metrics)
+    record = replace(
+        origin or RunRecord(flatten(params.model_dump(exclude_unset=True), "compgen.")),
+        environment=environments((step, folder / "environment.json") for step, folder in _folders(cells)),
+    )
+    record.seal(root / METRICS, [*(f"{name}.csv" for name in tables), *(file.name for file in copied)])
+    return metrics

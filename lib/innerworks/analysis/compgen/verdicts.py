@@ -1,0 +1,132 @@
+"""The one rule by which every claim of `claims.py` is judged.
+
+A measure, be it a claim's or a control's, gets a 90% interval. It is met if the interval lies wholly on its
+side of its bound, and missed if wholly on the other: each a one-sided test at 5%. A claim holds if its
+measure is met and fails if it is missed, but only where every control is met. All else cannot be told.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+from scipy.special import ndtri, stdtrit
+
+from innerworks.analysis.compgen.claims import EARLY, Claim, Measure, Score, claims_about
+from innerworks.compgen.study.layout import BASE, FINAL
+
+CONFIDENCE = 0.95
+HOLDS, FAILS, UNTOLD = "holds", "fails", "cannot be told"
+COLUMNS = "claim text task pattern verdict measure published ours deviation low high seeds control reason"
+
+
+@dataclass(frozen=True)
+class Estimate:
+    """A measure's mean over seeds, their standard deviation (NaN for one), and the interval of the mean."""
+
+    ours: float
+    deviation: float
+    low: float
+    high: float
+    seeds: int
+
+    def meets(self, measure: Measure) -> bool | None:
+        """None if the interval holds the bound."""
+        if self.low <= measure.bound <= self.high:
+            return None
+        return (self.low > measure.bound) == measure.above
+
+
+def estimate(terms: list[tuple[float, pd.DataFrame]]) -> Estimate:
+    """Of a weighted sum of scores, each with a row per seed and the columns `percent` and `sentences`.
+
+    Two errors add in square: Student's over the seeds, and the binomial one of the sentences. The seeds share
+    their sentences, so more seeds do not shrink the second. One seed has the second alone.
+    """
+    values = pd.concat([weight * rows["percent"] for weight, rows in terms], axis=1).sum(axis=1)
+    variance = 0.0
+    for weight, rows in terms:
+        # Agresti and Coull's two added successes and failures keep a score of 0 from being certain.
+        count = rows["sentences"].min() + 4
+        share = (rows["percent"].mean() / 100 * (count - 4) + 2) / count
+        variance += weight**2 * share * (1 - share) / count
+    seeds, mean, deviation = len(values), values.mean(), values.std()
+    of_seeds = stdtrit(seeds - 1, CONFIDENCE) * deviation / math.sqrt(seeds) if seeds > 1 else 0.0
+    half = math.hypot(of_seeds, 100 * ndtri(CONFIDENCE) * math.sqrt(variance))
+    return Estimate(mean, deviation, mean - half, mean + half, seeds)
+
+
+class _Scores:
+    """What a run measured for one task and pattern."""
+
+    def __init__(self, accuracy: pd.DataFrame, scrubbing: pd.DataFrame, task: str, pattern: str) -> None:
+        self.pattern = pattern
+        self.accuracy = accuracy[accuracy["task"] == task]
+        self.scrubbing = scrubbing[(scrubbing["task"] == task) & (scrubbing["pattern"] == pattern)]
+        self.early = min((at for at in self.accuracy["progress"] if EARLY <= at < FINAL), default=math.nan)
+
+    def of(self, score: Score) -> pd.DataFrame:
+        """A row per seed; none if the run did not measure it."""
+        if score.erased:
+            rows = self.scrubbing.rename(columns={score.split: "percent"})
+            rows = rows[(rows["concept"] == score.erased) & (rows["method"] == score.method)]
+        else:
+            rows = self.accuracy.rename(columns={"exact_match": "percent"})
+            split = "test" if score.split == "test" else f"{self.pattern}.{score.split}"
+            rows = rows[
+                (rows["split"] == split) & ((rows["pattern"] == self.pattern) | (score.model == BASE))
+            ]
+        at = self.early if score.early else FINAL
+        return rows[(rows["model"] == score.model) & (rows["progress"] == at)].set_index("seed")
+
+    def estimate(self, measure: Measure) -> Estimate | None:
+        """None if a score is missing."""
+        terms = [(weight, self.of(score)) for score, weight in measure.weights.items()]
+        return None if any(rows.empty for _, rows in terms) else estimate(terms)
+
+
+def _obstacle(measure: Measure, found: Estimate | None, *, control: bool) -> str | None:
+    """What keeps this measure from giving a verdict, if anything."""
+    if found is None:
+        return f"{measure.name} was not measured"
+    if (met := found.meets(measure)) is None:
+        return f"{measure.name} is too near {measure.bound:g}"
+    if control and not met:
+        return f"{measure.name} is {'below' if measure.above else 'above'} {measure.bound:g}"
+    return None
+
+
+def _judge(claim: Claim, scores: _Scores) -> dict[str, Any]:
+    found = scores.estimate(claim.measure)
+    controls = [(control, scores.estimate(control)) for control in claim.controls]
+    obstacles = [_obstacle(*control, control=True) for control in controls]
+    obstacles.append(_obstacle(claim.measure, found, control=False))
+    verdict = UNTOLD
+    if found and not any(obstacles):
+        verdict = HOLDS if found.meets(claim.measure) else FAILS
+    return {
+        "claim": claim.number,
+        "text": claim.text,
+        "verdict": verdict,
+        "measure": str(claim.measure),
+        "published": claim.published,
+        **(vars(found) if found else {}),
+        "control": "; ".join(f"{control}: {value.ours:.1f}" for control, value in controls if value),
+        "reason": "; ".join(filter(None, obstacles)),
+    }
+
+
+def judge_claims(accuracy: pd.DataFrame, scrubbing: pd.DataFrame) -> pd.DataFrame:
+    """`claims.csv` from a run's tables of those names: a row for each claim, pattern and task."""
+    rows = []
+    for task, pattern in accuracy[["task", "pattern"]].dropna().drop_duplicates().to_numpy():
+        scores = _Scores(accuracy, scrubbing, task, pattern)
+        rows += [
+            _judge(claim, scores) | {"task": task, "pattern": pattern}
+            for claim in claims_about(task, pattern)
+        ]
+    return pd.DataFrame(rows, columns=COLUMNS.split()).sort_values(
+        ["claim", "pattern", "task"], ignore_index=True
+    )

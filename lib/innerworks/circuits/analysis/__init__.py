@@ -1,1 +1,0 @@
-"""From scores and measurements to tidy tables. No model is run here."""

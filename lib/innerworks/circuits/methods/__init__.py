@@ -1,0 +1,1 @@
+"""The methods: attribution, patching, learned scores and what builds on them. They suit any backend."""

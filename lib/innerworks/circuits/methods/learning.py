@@ -1,0 +1,232 @@
+"""Edge scores that are learned, so that the top edges are a good circuit at every size.
+
+After Matryoshka attribution (aryamanarora/matryoshka-attribution). Each step:
+
+1. Draws some pairs and a circuit size k.
+2. Turns the scores s into weights m = sigmoid((s - τ) / T) that sum to k.
+3. Patches with those weights, and takes the loss's gradient at them.
+4. Carries that gradient back to s, with k held fixed, and updates s by Adam, whose rate falls to 0 over the
+   second half of the steps.
+
+A step depends only on the seed, its number and the state before it, so a resumed run equals an unbroken one.
+"""
+
+import hashlib
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.optim.adam import adam
+
+from innerworks.circuits import messages
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.native.batch import Batch, Batcher
+from innerworks.circuits.backends.native.forward import Trace, final_residual, trace
+from innerworks.circuits.backends.native.memory import plan_batches, runs_to_keep
+from innerworks.circuits.backends.native.soft_patching import loss_and_gradient
+from innerworks.circuits.methods.attribution import attribute
+from innerworks.circuits.methods.batching import Resumable, halving, own_part
+from innerworks.circuits.metrics import WantedMetric
+from innerworks.circuits.models.loading import as_it_is
+from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.circuits.scores import Scores, require_same_graph, require_scores
+from innerworks.core import workers
+from innerworks.core.progress import progress
+
+TEMPERATURE = 0.5
+_PAIRS_TO_START = 96
+"""`match` starts from EAP-IG's ranking on at most so many pairs."""
+
+
+@dataclass(frozen=True)
+class Objective:
+    """What is learned, and the settings that are used unless others are given."""
+
+    loss: Callable[[Tensor, Tensor], Tensor]
+    """Per pair, from the circuit's metric and the whole model's."""
+    share: Callable[[float], float]
+    """The circuit's size, from a uniform number between 0 and 1."""
+    starts_from_eap_ig: bool
+    steps: int
+    batch_size: int
+    rate: float
+    noise: float = 0.0
+    """Adam's epsilon times the number of edges. Smaller gradients hardly move an edge from its start."""
+
+
+def _mostly_small(u: float) -> float:
+    """Small circuits have most to learn, and large ones must not be forgotten. Log-uniform in three bands."""
+    return float(np.exp(np.interp(u, (0, 0.45, 0.65, 1), np.log((0.001, 0.003, 0.05, 0.6)))))
+
+
+OBJECTIVES = {
+    "match": Objective(
+        loss=lambda patched, whole: (patched - whole).abs(),
+        share=_mostly_small,
+        starts_from_eap_ig=True,
+        steps=370,
+        batch_size=4,
+        rate=0.25,
+        noise=16,
+    ),
+    "maximise": Objective(
+        loss=lambda patched, whole: -patched,
+        share=lambda u: 0.7 * u,
+        starts_from_eap_ig=False,
+        steps=1100,
+        batch_size=4,
+        rate=0.15,
+    ),
+}
+
+
+def soft_top(scores: Tensor, size: float) -> Tensor:
+    """Step 2. τ is found by bisection."""
+    low, high = scores.min() - 40 * TEMPERATURE, scores.max() + 40 * TEMPERATURE
+    for _ in range(30):
+        middle = (low + high) / 2
+        weights = torch.sigmoid((scores - middle) / TEMPERATURE)
+        too_many = weights.sum() > size
+        low, high = torch.where(too_many, middle, low), torch.where(too_many, high, middle)
+    return weights
+
+
+def through_soft_top(weights: Tensor, gradient: Tensor) -> Tensor:
+    """Step 4: with w = m (1 - m), a gradient G at m is (w / T)(G - Σ w G / Σ w) at s."""
+    w = weights * (1 - weights)
+    return w / TEMPERATURE * (gradient - (w * gradient).sum() / w.sum().clamp(min=1e-30))
+
+
+class _Lessons:
+    """The pairs in fixed batches. As many batches as there is room for keep their two plain runs."""
+
+    def __init__(self, batcher: Batcher, batch_size: int, seed: int) -> None:
+        model, pairs = batcher.model, batcher.pairs
+        order = np.random.default_rng(seed).permutation(len(pairs))
+        self.batches = [part.tolist() for part in np.array_split(order, -(-len(pairs) // batch_size))]
+        # This worker's share of each batch, in as many pieces as its memory needs.
+        self.pieces = [
+            [[batch[i] for i in piece] for piece in plan]
+            for batch in self.batches
+            for plan in [plan_batches(model, [pairs[i] for i in batch], batcher.shared, "learn", None)]
+        ]
+        pieces = [[pairs[i] for i in piece] for batch in self.pieces for piece in batch]
+        self.batcher, self.seed, self.room = batcher, seed, runs_to_keep(model, pieces, batcher.shared)
+        self.kept: dict[tuple[int, ...], tuple[Batch, Trace, Tensor]] = {}
+
+    def _runs(self, indices: list[int]) -> tuple[Batch, Trace, Tensor]:
+        """The batch, its corrupted run, and the whole model's metric."""
+        if runs := self.kept.get(tuple(indices)):
+            return runs
+        batch = self.batcher(indices)
+        whole = batch.measure(final_residual(batch.model, batch.segment, batch.clean))
+        runs = batch, trace(batch.model, batch.segment, batch.corrupted), whole
+        if len(self.kept) < self.room:
+            self.kept[tuple(indices)] = runs
+        return runs
+
+    def gradient(self, step: int, objective: Objective, weights: Tensor) -> Tensor:
+        """Step 3: of the mean loss of this step's batch, over all workers."""
+        epoch, place = divmod(step, len(self.batches))
+        number = np.random.default_rng([self.seed, epoch]).permutation(len(self.batches))[place]
+
+        def of_piece(indices: list[int]) -> Tensor:
+            batch, base, whole = self._runs(indices)
+            return loss_and_gradient(batch, base, weights, lambda m: objective.loss(m, whole).sum())[1]
+
+        parts = (part for piece in self.pieces[number] for part in halving(of_piece, piece))
+        return workers.sum_across(sum(parts, start=torch.zeros_like(weights))) / len(self.batches[number])
+
+
+def _from_ranks(scores: Scores) -> Tensor:
+    """-2 ln(rank), which makes an edge's weight 1 / (1 + (rank / k)^4)."""
+    ranks = np.argsort(np.argsort(-np.abs(scores.values), kind="stable")) + 1
+    return torch.from_numpy(-2 * np.log(ranks)).float()
+
+
+def learn(
+    model: Model,
+    pairs: Sequence[Pair | AlignedPair],
+    objective: str = "match",
+    *,
+    steps: int | None = None,
+    batch_size: int | None = None,
+    rate: float | None = None,
+    metric: WantedMetric = None,
+    seed: int = 0,
+    start: Scores | None = None,
+    share: float | None = None,
+    checkpoint: Resumable = None,
+) -> Scores:
+    """Learn a ranking of the edges. The scores are not negative, and only their order has a meaning.
+
+    Args:
+        objective: "match" makes circuits give the whole model's metric on each pair. "maximise" makes the
+            metric as large as the edges allow, which is far more than the model itself does.
+        steps, batch_size, rate: Adam's updates, the pairs in each, and its rate; by default the objective's.
+        metric: As for `attribute`.
+        start: Scores whose ranking is improved, in place of the objective's own start.
+        share: The one circuit size to learn for, in place of all sizes.
+        checkpoint: A folder in which unfinished work is kept. Only the very same call takes it up.
+    """
+    if objective not in OBJECTIVES:
+        raise messages.unknown("objective", objective, OBJECTIVES)
+    aim = OBJECTIVES[objective]
+    steps, batch_size = (
+        aim.steps if steps is None else steps,
+        aim.batch_size if batch_size is None else batch_size,
+    )
+    if steps < 1 or batch_size < 1:
+        raise messages.too_few(steps=steps, batch_size=batch_size)
+    if not 0 < (rate := aim.rate if rate is None else rate) < np.inf:
+        raise messages.bad_rate(rate)
+    if share is not None and not 0 < share <= 1:
+        raise messages.bad_share(share)
+    batcher = Batcher(model := as_it_is(model), pairs, metric)
+    if start is not None:
+        require_scores(start)
+        require_same_graph(model.graph, start.graph)
+    lessons = _Lessons(batcher, batch_size, seed)
+    epsilon = max(1e-8, aim.noise / model.graph.edges)
+    begun = start and hashlib.sha256(start.values.tobytes()).hexdigest()
+    kept = own_part(checkpoint, batcher, objective, steps, batch_size, rate, seed, begun, share, shared=True)
+
+    with torch.inference_mode(False), torch.no_grad():  # the caller's mode would forbid gradients
+        state, meta = kept.load() or ({}, {"done": 0})
+        workers.gather(None)  # every worker must have read this state before the leader can replace it
+        if not state:
+            zeros = partial(torch.zeros, model.graph.edges)
+            state = {"scores": zeros(), "mean": zeros(), "square": zeros()}
+            if start is None and aim.starts_from_eap_ig:
+                some = [batcher.pairs[i] for batch in lessons.batches for i in batch][:_PAIRS_TO_START]
+                start = attribute(model, some, metric=batcher.metric, checkpoint=kept.child("start"))
+            if start is not None:
+                state["scores"] = _from_ranks(start)
+        state = {name: tensor.to(model.device) for name, tensor in state.items()}
+        for step in progress(
+            range(meta["done"], steps), messages.LEARNING, total=steps, initial=meta["done"]
+        ):
+            drawn = share or aim.share(np.random.default_rng([seed, 0, step]).random())
+            weights = soft_top(state["scores"], drawn * model.graph.edges)
+            gradient = through_soft_top(weights, lessons.gradient(step, aim, weights))
+            _update(state, gradient, step, rate * min(1, 2 * (1 - step / steps)), epsilon)
+            if workers.is_leader() and (kept.due() or step + 1 == steps):
+                kept.save(state, {"done": step + 1})
+    scores = state["scores"].cpu()
+    if not scores.isfinite().all():
+        raise messages.not_finite(model.name, "scores")
+    count = len(batcher.pairs)
+    sums = (scores - scores.min())[None].numpy() * np.float32(count)
+    return Scores(model.graph, sums, (count,), batcher.metric.name, objective, model.identity)
+
+
+def _update(state: dict[str, Tensor], gradient: Tensor, step: int, rate: float, epsilon: float) -> None:
+    """Adam as a function, since a `torch.optim` class spends seconds importing the compiler."""
+    scores, means, squares = ([state[name]] for name in ("scores", "mean", "square"))
+    settings: dict[str, Any] = {"beta1": 0.9, "beta2": 0.999, "eps": epsilon, "weight_decay": 0}
+    settings |= {"amsgrad": False, "maximize": False}
+    adam(scores, [gradient], means, squares, [], [torch.tensor(float(step))], lr=rate, **settings)

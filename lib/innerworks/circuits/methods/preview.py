@@ -1,0 +1,103 @@
+"""What is really scored, and whether the model would ever say it.
+
+A metric compares the answers' tokens however unlikely both are. So a wrong space or a missing chat template
+still gives a circuit, of something that the user did not mean.
+"""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from innerworks.circuits import messages
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.native.batch import Batch, Batcher
+from innerworks.circuits.backends.native.forward import final_residual
+from innerworks.circuits.backends.native.memory import plan_batches
+from innerworks.circuits.methods.batching import measure_rows
+from innerworks.circuits.models.loading import as_it_is
+from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.core.resume import Checkpoint
+
+NEGLIGIBLE = 1e-3
+"""A mean probability of the correct answers below which the user is warned."""
+
+
+@torch.no_grad()
+def predict(batch: Batch, final: Tensor) -> Tensor:
+    """[2, B]: the probability of each pair's correct answers, and the id of the likeliest token."""
+    probabilities = batch.model.logits(batch.last_states(final)).softmax(-1)
+    correct = (probabilities.gather(1, batch.answers.tokens) * (batch.answers.signs > 0)).sum(-1)
+    return torch.stack([correct, probabilities.argmax(-1).float()])  # float32 holds ids up to 16 million
+
+
+def token_texts(tokenizer: Any, ids: Sequence[int]) -> list[str]:
+    """Tokens as they read within a text. Decoded alone, a SentencePiece token would lose its space."""
+    before = tokenizer("a", add_special_tokens=False)["input_ids"]
+    start = len(tokenizer.decode(before))
+    texts = [tokenizer.decode([*before, token], clean_up_tokenization_spaces=False)[start:] for token in ids]
+    # A token that is part of a character has no text, so it goes by its name.
+    names = tokenizer.convert_ids_to_tokens(list(ids))
+    return [str(name) if "\ufffd" in text else text for text, name in zip(texts, names, strict=True)]
+
+
+def _text(tokenizer: Any, ids: Sequence[int]) -> str:
+    return "|".join(sorted(token_texts(tokenizer, ids)))
+
+
+def tabulate(model: Model, pairs: Sequence[AlignedPair], predictions: NDArray) -> pd.DataFrame:
+    """The table of `preview`, from what `predict` gave for these pairs."""
+    tokenizer = model.tokenizer
+    return pd.DataFrame(
+        {
+            "prompt": [tokenizer.decode(p.clean[p.clean[0] == model.first_token :]) for p in pairs],
+            "correct": [_text(tokenizer, pair.correct) for pair in pairs],
+            "incorrect": [_text(tokenizer, pair.incorrect) for pair in pairs],
+            "probability": predictions[0].astype(float),
+            "top": [_text(tokenizer, [int(token)]) for token in predictions[1]],
+        }
+    )
+
+
+def _turn_marker(tokenizer: Any) -> int | None:
+    """The token with which the chat template, if there is one, closes the user's turn."""
+    if not isinstance(tokenizer.chat_template, str):
+        return None
+    turn = [{"role": "user", "content": "\0"}]
+    after = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True).partition("\0")[2]
+    return next(iter(tokenizer(after.strip(), add_special_tokens=False)["input_ids"]), None)
+
+
+def warn_if_unlikely(model: Model, pairs: Sequence[AlignedPair], predictions: NDArray) -> None:
+    """Warn of answers that the model would hardly ever give, and of a chat model without its template."""
+    if model.tokenizer is None or not pairs:
+        return
+    if (mean := float(predictions[0].mean())) < NEGLIGIBLE:
+        messages.warn_negligible(mean, tabulate(model, pairs[:1], predictions[:, :1]).iloc[0])
+    marker = _turn_marker(model.tokenizer)
+    if marker is not None and not any(marker in pair.clean for pair in pairs):
+        messages.warn_no_chat(model.name)
+
+
+def preview(model: Model, pairs: Sequence[Pair | AlignedPair]) -> pd.DataFrame:
+    """What the engine scores: a row for each pair.
+
+    Columns:
+        prompt: The clean prompt, with any tokens that all answers start with.
+        correct, incorrect: The scored tokens, as text. Those of a set are joined by `|`.
+        probability: Of the correct tokens together, after that prompt.
+        top: The model's own next token.
+    """
+    batcher = Batcher(model := as_it_is(model), pairs)
+
+    def measure(batch: Batch, rows: Sequence[int]) -> Tensor:
+        return predict(batch, final_residual(model, batch.segment, batch.clean))[list(rows)]
+
+    batches = plan_batches(model, batcher.pairs, batcher.shared, None, None)
+    predictions: NDArray[np.float32] = measure_rows(batcher, batches, 2, measure, Checkpoint())
+    warn_if_unlikely(model, batcher.pairs, predictions)
+    return tabulate(model, batcher.pairs, predictions)

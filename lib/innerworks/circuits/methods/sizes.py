@@ -1,0 +1,84 @@
+"""Faithfulness against a circuit's size, and the smallest circuit that is faithful enough."""
+
+import math
+from collections.abc import Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from innerworks.circuits import messages
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.methods.baselines import MIB_SHARES
+from innerworks.circuits.methods.patching import each_faithfulness
+from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.circuits.scores import Circuit, Scores, require_scores
+
+_AT_ONCE = 16  # circuits that share one clean and one corrupted run
+
+
+def size_curve(
+    model: Model,
+    pairs: Sequence[Pair | AlignedPair],
+    scores: Scores,
+    shares: Sequence[float] = MIB_SHARES,
+    *,
+    absolute: bool = True,
+    **options: Any,
+) -> pd.DataFrame:
+    """A row for each share of the top edges: `share`, `edges` and `faithfulness`.
+
+    `options` are those of `faithfulness`.
+    """
+    require_scores(scores)
+    circuits = [scores.top(share, absolute=absolute) for share in shares]
+    values = [result.value for result in each_faithfulness(model, pairs, circuits, **options)]
+    return pd.DataFrame({"share": shares, "edges": list(map(len, circuits)), "faithfulness": values})
+
+
+def _ladder(most: int, spacing: float) -> Iterator[int]:
+    size = 0
+    while size < most:
+        yield (size := min(most, size + max(1, int(size * spacing))))
+
+
+def smallest(
+    model: Model,
+    pairs: Sequence[Pair | AlignedPair],
+    scores: Scores,
+    faithfulness: float,
+    *,
+    spacing: float = 0.02,
+    within: float = 0.0,
+    absolute: bool = True,
+    **options: Any,
+) -> Circuit:
+    """The circuit of fewest top edges that is at least this faithful on the pairs.
+
+    Faithfulness can fall as edges are added, so sizes are tried from the smallest up, each `spacing` larger
+    than the last: by default every size up to 100 edges, and with 0 every size. The gap below the first that
+    is faithful enough is then narrowed to one edge, or to the share `within` of the size.
+    `options` are those of `faithfulness`.
+    """
+    require_scores(scores)
+    if not 0 < faithfulness <= 1:
+        raise messages.bad_faithfulness(faithfulness)
+
+    def first_enough(sizes: Iterator[int], too_few: int, enough: int) -> tuple[int, int]:
+        """The last of these sizes that falls short, and the next."""
+        while some := list(islice(sizes, _AT_ONCE)):
+            circuits = [scores.top(edges=size, absolute=absolute) for size in some]
+            for size, result in zip(some, each_faithfulness(model, pairs, circuits, **options), strict=True):
+                if math.isnan(result.value):
+                    raise messages.prompts_not_told_apart()
+                if result.value >= faithfulness:
+                    return too_few, size
+                too_few = size
+        return too_few, enough
+
+    # The whole graph is the model, so it is faithful without being measured.
+    too_few, enough = first_enough(_ladder(scores.graph.edges - 1, spacing), 0, scores.graph.edges)
+    while enough - too_few > max(1, within * enough):
+        stride = math.ceil((enough - too_few) / _AT_ONCE)
+        too_few, enough = first_enough(iter(range(too_few + stride, enough, stride)), too_few, enough)
+    return scores.top(edges=enough, absolute=absolute)

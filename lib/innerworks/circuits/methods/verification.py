@@ -1,0 +1,240 @@
+"""A check of the engine: EAP-IG once more, the plain way, through TransformerLens hooks.
+
+The hooks copy the residual stream for every head, which for an 8B model takes 0.1 GiB a token. A score is a
+sum over tokens, so only a window of them is hooked at a time, as wide as memory allows. The tokens before it
+and after it take the ordinary pass, joined to it by Hugging Face's cache of keys and values.
+"""
+
+import copy
+from bisect import bisect_left
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from innerworks.circuits import messages
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.native.memory import require_room, weight_bytes
+from innerworks.circuits.graph import ATTENTION, INPUT, LOGITS, MLP, Graph, Place
+from innerworks.circuits.methods.attribution import attribute
+from innerworks.circuits.metrics import LOGIT_DIFF, Metric, choose_metric
+from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.core.errors import InputError
+
+# Of the scores' norm. In bfloat16 both sides round, and TransformerLens also rounds the residual stream.
+_TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.25}
+
+_PREFIX_CHUNK = 128  # tokens run at once, since a whole prefix's attention pattern grows with its square
+
+_OUTPUT_HOOKS = {
+    INPUT: "blocks.0.hook_in",
+    ATTENTION: "blocks.{layer}.attn.hook_result",
+    MLP: "blocks.{layer}.mlp.hook_out",
+}
+_INPUT_HOOKS = {
+    ATTENTION: "blocks.{layer}.attn.hook_{kind}_input",
+    MLP: "blocks.{layer}.hook_mlp_in",
+    LOGITS: "blocks.{last}.hook_out",
+}
+
+
+def bridge(model: Model) -> Any:
+    """The model with a hook on every edge's ends. It shares the weights, and leaves `model` as it is."""
+    from transformer_lens.model_bridge.sources import build_bridge_from_module
+
+    # TransformerLens replaces modules in place, so it gets new ones around the same memory. It gets no
+    # tokenizer, which it would download again and change.
+    shared = {id(weight): torch.nn.Parameter(weight.detach(), False) for weight in model.hf.parameters()}
+    hf = copy.deepcopy(model.hf, shared)
+    hooked = build_bridge_from_module(hf, type(hf).__name__, hf_config=hf.config)
+    _per_head(hooked, True)
+    return hooked.eval().requires_grad_(False)
+
+
+def _per_head(hooked: Any, on: bool) -> None:
+    hooked.set_use_attn_result(on)
+    hooked.set_use_split_qkv_input(on)
+    hooked.set_use_hook_mlp_in(on)
+
+
+def hook_names(graph: Graph) -> tuple[list[str], list[str]]:
+    """Of each place's output, and of each kind of input of each place, in the graph's order."""
+    last = graph.layers - 1
+    sources = [_OUTPUT_HOOKS[place.role].format(layer=place.layer) for place in graph.places[:-1]]
+    destinations = [
+        _INPUT_HOOKS[place.role].format(layer=place.layer, kind=kind, last=last)
+        for place in graph.places
+        for kind in place.role.inputs
+    ]
+    return sources, destinations
+
+
+def _per_node(x: Tensor) -> Tensor:
+    """[1, positions, (heads,) width] -> [nodes, positions x width]"""
+    return (x[0].transpose(0, 1) if x.dim() == 4 else x).flatten(1).float()
+
+
+def _as_written(hooked: Any, graph: Graph, place: Place, x: Tensor) -> Tensor:
+    """In Gemma the hooks see an output before its norm. Each head then gets its share of the result."""
+    if not graph.shared_norm or place.role is INPUT:
+        return x
+    block, x = hooked.blocks[place.layer], x.float()
+    norm, total = (block.ln1_post, x.sum(2, True)) if place.role is ATTENTION else (block.ln2_post, x)
+    own = norm.original_component
+    return x * (1 + own.weight.float()) * torch.rsqrt(total.square().mean(-1, True) + own.eps)
+
+
+def _embed(hooked: Any, tokens: Sequence[int]) -> Tensor:
+    table = hooked.original_model.get_input_embeddings()  # Gemma's also scales them
+    return table(torch.tensor([tokens], device=table.weight.device))
+
+
+def _run(
+    hooked: Any, embeddings: Tensor, cache: Any, names: Sequence[str] = ()
+) -> tuple[Tensor, list[Tensor]]:
+    """Continue `cache`, in place, by [1, tokens, d]. Gives the last token's logits and what the hooks saw."""
+    seen: dict[str, Tensor] = {}
+
+    def keep(name: str) -> Callable[..., Tensor]:
+        # An alias, so that its gradient is this hook's alone where several hooks see one tensor.
+        return lambda x, hook: seen.setdefault(name, x.view_as(x))
+
+    _per_head(hooked, bool(names))
+    with hooked.hooks(fwd_hooks=[(name, keep(name)) for name in names]):
+        output = hooked.original_model(
+            inputs_embeds=embeddings, past_key_values=cache, use_cache=True, logits_to_keep=1
+        )
+    return output.logits[0, -1].float(), [seen[name] for name in names]
+
+
+def _window_scores(
+    hooked: Any, graph: Graph, pair: AlignedPair, steps: int, metric: Metric, prefix: Any, window: slice
+) -> list[Tensor]:
+    """The part of `hooked_scores` that these tokens give. `prefix` caches those before the difference."""
+    sources, destinations = hook_names(graph)
+    clean, corrupted = _embed(hooked, pair.clean), _embed(hooked, pair.corrupted)
+
+    def before(embeddings: Tensor) -> Any:
+        cache = copy.deepcopy(prefix)
+        if window.start > pair.start:
+            _run(hooked, embeddings[:, pair.start : window.start], cache)
+        return cache
+
+    def outputs(embeddings: Tensor) -> list[Tensor]:
+        seen = _run(hooked, embeddings[:, window], before(embeddings), sources)[1]
+        return [_as_written(hooked, graph, place, x) for place, x in zip(graph.places, seen, strict=False)]
+
+    @torch.enable_grad()
+    def gradients(embeddings: Tensor) -> Sequence[Tensor]:
+        cache = before(embeddings)
+        logits, inputs = _run(hooked, embeddings[:, window].requires_grad_(), cache, destinations)
+        if window.stop < len(pair.clean):  # the gradient then returns through the window's keys and values
+            logits = _run(hooked, embeddings[:, window.stop :], cache)[0]
+        values = logits if metric is LOGIT_DIFF else logits.softmax(-1)
+        value = values[list(pair.correct)].sum() - values[list(pair.incorrect)].sum()
+        return torch.autograd.grad(value, inputs, materialize_grads=True)
+
+    sums: list[Any] = [0] * len(destinations)
+    for k in range(steps):
+        for place, gradient in enumerate(gradients(torch.lerp(corrupted, clean, k / steps))):
+            sums[place] += _per_node(gradient) / steps
+    both = zip(outputs(clean), outputs(corrupted), strict=True)
+    changes = torch.cat([_per_node(x) - _per_node(y) for x, y in both])
+    readable = [place.reads for place in graph.places for _ in place.role.inputs]
+    return [g @ changes[:count].T for g, count in zip(sums, readable, strict=True)]
+
+
+def hooked_scores(
+    hooked: Any, graph: Graph, pair: AlignedPair, steps: int, metric: Metric, window: int
+) -> list[Tensor]:
+    """Per destination hook [nodes, sources]. The hooks have one k and v input per key-value head.
+
+    Args:
+        window: How many tokens are hooked at once. The scores do not depend on it.
+    """
+    from transformers import DynamicCache
+
+    # No output changes before the first difference, so those tokens add nothing to a score.
+    prefix = DynamicCache()
+    for first in range(0, pair.start, _PREFIX_CHUNK):
+        _run(hooked, _embed(hooked, pair.clean[: pair.start][first : first + _PREFIX_CHUNK]), prefix)
+    totals: list[Any] = [0] * len(hook_names(graph)[1])
+    for first in range(pair.start, len(pair.clean), window):
+        parts = _window_scores(hooked, graph, pair, steps, metric, prefix, slice(first, first + window))
+        totals = [total + part for total, part in zip(totals, parts, strict=True)]
+    return totals
+
+
+def hook_bytes(model: Model, pair: AlignedPair, window: int) -> int:
+    """The peak of `hooked_scores` beyond the weights. A test holds it above the counted peak, and near it."""
+    graph, size, length = model.graph, model.dtype.itemsize, len(pair.clean)
+    inner, hidden = model.heads * model.head_size, len(model.layers[0].up.weight)
+    varying = length - pair.start
+    # A hooked token has, in each layer, a copy of the stream for every input: as the hook saw it, as the
+    # norm keeps it in float32, and its gradient's sum. The layer at work holds as much again.
+    inputs = (graph.layers + 1) * (model.heads + 2 * model.kv_heads + 1) * graph.width
+    hooked = min(window, varying) * inputs * (size + 4 + 4 + 2)
+    # Any token keeps for the backward pass two streams, the MLP's hidden values, its queries and its pattern.
+    kept = 2 * 4 * graph.width + 3 * hidden * size + (4 + size) * (inner + model.heads * length)
+    # Keys and values: the cache twice, and a copy for every query head in the window's pass and in the next.
+    cached = length * 2 * size * 2 * (model.kv_heads * model.head_size + inner)
+    # At work in one layer: some copies of its pattern.
+    patterns = 4 * 4 * model.heads * max(min(pair.start, _PREFIX_CHUNK), varying) * length
+    return hooked + graph.layers * (varying * kept + cached) + patterns + 4 * 4 * graph.edges
+
+
+def widest_window(model: Model, pair: AlignedPair) -> int:
+    """The most tokens that the device has room to hook at once. It raises `InputError` if that is none."""
+    weights = weight_bytes(model)
+
+    def require(window: int) -> None:
+        require_room(model.name, weights + hook_bytes(model, pair, window), model.device, messages.ONE_PAIR)
+
+    def too_wide(window: int) -> bool:
+        try:
+            require(window)
+        except InputError:
+            return True
+        return False
+
+    require(1)
+    return bisect_left(range(1, len(pair.clean) - pair.start + 1), True, key=too_wide)
+
+
+def deviation(
+    model: Model, pairs: Sequence[Pair | AlignedPair], steps: int = 5, metric: Metric | None = None
+) -> dict[str, Any]:
+    """How far the engine's scores are from the hooks', or under `skipped` why the hooks did not fit."""
+    graph, aligned = model.graph, model.align(pairs)
+    metric = choose_metric(aligned, metric)
+    # The engine comes first: all workers must take part in it, also one that then runs out of memory.
+    values = attribute(model, aligned, steps, metric=metric).values
+    blocks = [part for p in graph.places[1:] for part in np.split(p.into(values), len(p.role.inputs))]
+
+    try:
+        windows = [widest_window(model, pair) for pair in aligned]
+        hooked = bridge(model)
+        per_pair = [
+            [block.cpu().numpy() for block in hooked_scores(hooked, graph, pair, steps, metric, window)]
+            for pair, window in zip(aligned, windows, strict=True)
+        ]
+    except InputError as no_room:
+        return {"pairs": 0, "skipped": str(no_room)}
+    except torch.OutOfMemoryError:
+        return {"pairs": 0, "skipped": str(messages.out_of_memory())}
+    expected = [np.mean(block, axis=0) for block in zip(*per_pair, strict=True)]
+    # Sum our k and v scores over each group of query heads, which the hooks cannot tell apart.
+    grouped = [a.reshape(len(b), -1, a.shape[1]).sum(axis=1) for a, b in zip(blocks, expected, strict=True)]
+    ours, theirs = (np.concatenate([block.ravel() for block in side]) for side in (grouped, expected))
+    relative = float(np.linalg.norm(ours - theirs) / np.linalg.norm(theirs))
+    return {
+        "pairs": len(aligned),
+        "scores": len(theirs),
+        "largest_score": float(np.abs(theirs).max()),
+        "largest_deviation": float(np.abs(ours - theirs).max()),
+        "relative_deviation": relative,
+        "tolerance": _TOLERANCE[model.dtype],
+        "agrees": relative <= _TOLERANCE[model.dtype],
+    }

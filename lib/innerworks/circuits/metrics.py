@@ -1,0 +1,109 @@
+"""What is measured at the last token. A task has one metric, which its scores record."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from innerworks.circuits import messages
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.native.weights import soft_cap
+from innerworks.circuits.pairs import AlignedPair
+from innerworks.core.fingerprint import fingerprint
+
+
+@dataclass(frozen=True)
+class Answers:
+    """A batch's answers, [B, most answers of a pair] each."""
+
+    tokens: Tensor
+    signs: Tensor
+    """1 for a correct answer, -1 for an incorrect one, 0 for padding."""
+    pairs: Sequence[AlignedPair] = ()
+    clean: Tensor | None = None
+    """For a metric that compares with the clean run: that run's log-probabilities, [B, vocabulary]."""
+
+    @classmethod
+    def of(cls, pairs: Sequence[AlignedPair], device: torch.device) -> "Answers":
+        """Each pair's correct answers, then its incorrect ones, padded with token 0."""
+        width = max(len(pair.correct) + len(pair.incorrect) for pair in pairs)
+        tokens = [[*p.correct, *p.incorrect, *[0] * width][:width] for p in pairs]
+        signs = [([1.0] * len(p.correct) + [-1.0] * len(p.incorrect) + [0.0] * width)[:width] for p in pairs]
+        return cls(torch.tensor(tokens, device=device), torch.tensor(signs, device=device), pairs)
+
+
+@dataclass(frozen=True)
+class Metric:
+    """A differentiable number per pair."""
+
+    name: str
+    measure: Callable[[Model, Tensor, Answers], Tensor]
+    """From the last tokens' residuals after the final norm, [B, d], to [B]."""
+    compares_with_clean: bool = False
+    fingerprint: Callable[[Model, Sequence[AlignedPair]], str] | None = None
+    """Tells it from another metric of the same name, so that neither takes up the other's unfinished work."""
+
+
+OfLogits = Callable[[Tensor, Sequence[AlignedPair]], Tensor]
+"""A user's metric: from the last tokens' logits [B, vocabulary] and their pairs to [B]. Higher is better."""
+WantedMetric = str | Metric | OfLogits | None
+
+
+def _logit_difference(model: Model, x: Tensor, answers: Answers) -> Tensor:
+    """Only the answers' rows of the unembedding are multiplied."""
+    head = model.unembedding
+    logits = torch.linalg.vecdot(head.weight[answers.tokens].float(), x[:, None])
+    logits = logits if head.bias is None else logits + head.bias[answers.tokens]
+    return (soft_cap(logits, model.logit_cap) * answers.signs).sum(-1)
+
+
+def _probability_difference(model: Model, x: Tensor, answers: Answers) -> Tensor:
+    probabilities = model.logits(x).softmax(-1)
+    return (probabilities.gather(1, answers.tokens) * answers.signs).sum(-1)
+
+
+def _negative_kl(model: Model, x: Tensor, answers: Answers) -> Tensor:
+    """-KL(clean run ‖ this run) over the whole vocabulary, so that higher is better here too."""
+    assert answers.clean is not None
+    return (answers.clean.exp() * (model.logits(x).log_softmax(-1) - answers.clean)).sum(-1)
+
+
+LOGIT_DIFF = Metric("logit_diff", _logit_difference)
+PROB_DIFF = Metric("prob_diff", _probability_difference)
+KL = Metric("kl", _negative_kl, compares_with_clean=True)
+METRICS = {metric.name: metric for metric in (LOGIT_DIFF, PROB_DIFF, KL)}
+
+
+def _of_logits(function: OfLogits) -> Metric:
+    name = f"{getattr(function, '__name__', type(function).__name__)}()"
+
+    def checked(logits: Tensor, pairs: Sequence[AlignedPair]) -> Tensor:
+        values = function(logits, pairs)
+        if not isinstance(values, Tensor) or values.shape != (len(pairs),):
+            raise messages.metric_of_other_shape(name, values, len(pairs))
+        if logits.requires_grad and not values.requires_grad:
+            raise messages.metric_without_gradient(name)
+        return values.float()
+
+    return Metric(
+        name,
+        lambda model, x, answers: checked(model.logits(x), answers.pairs),
+        False,
+        lambda *_: fingerprint(function),
+    )
+
+
+def choose_metric(pairs: Sequence[AlignedPair], wanted: WantedMetric = None) -> Metric:
+    """The wanted metric. By default, the logit difference unless some pair has a set of answers."""
+    has_sets = any(len(pair.correct) + len(pair.incorrect) > 2 for pair in pairs)
+    if wanted is None:
+        return PROB_DIFF if has_sets else LOGIT_DIFF
+    if callable(wanted):
+        return _of_logits(wanted)
+    if not isinstance(wanted, Metric) and wanted not in METRICS:
+        raise messages.unknown("metric", wanted, METRICS)
+    metric = wanted if isinstance(wanted, Metric) else METRICS[wanted]
+    if metric is LOGIT_DIFF and has_sets:
+        raise messages.logits_of_sets()
+    return metric

@@ -1,0 +1,1 @@
+"""Load a language model, check that a backend reproduces it, and pin its weights."""

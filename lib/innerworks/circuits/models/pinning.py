@@ -1,0 +1,96 @@
+"""Pin the model that params name to a commit or a content hash, so that every stage uses the same one."""
+
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from innerworks.circuits import messages
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.models.checks import require_agreement
+from innerworks.circuits.models.errors import fetching
+from innerworks.circuits.models.loading import load_tokenizer, load_unchecked
+from innerworks.core.files import content_hash, read_json, reading, value_hash, write_json
+
+_KIND = "model-source"
+_MODEL_FILES = (".json", ".safetensors", ".txt", ".model", ".jinja")
+
+
+def _folder_hash(folder: Path) -> str:
+    return value_hash(
+        {file.name: content_hash(file) for file in folder.iterdir() if file.suffix in _MODEL_FILES}
+    )
+
+
+def _commit(name: str, revision: str | None) -> str:
+    from huggingface_hub import hf_hub_download
+
+    with fetching(name):  # the cache keeps a file in a folder named after its commit
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+
+
+@dataclass(frozen=True)
+class PinnedModel:
+    """Which weights a study uses, and in which number type."""
+
+    id: str
+    revision: str
+    """A hub commit, or `sha256:` and the hash of a folder's model files."""
+    dtype: str
+    first_token: str | None = None
+    """What goes before every prompt: empty for nothing, and None where a record does not say."""
+    parameters: int | None = None
+    """How many weights it has."""
+
+    @classmethod
+    def resolve(
+        cls, name: str, revision: str | None, dtype: str, device: torch.device, first_token: bool = True
+    ) -> "PinnedModel":
+        """Also loads the model once, so that access, memory and support are known before any other stage."""
+        return cls.resolve_and_load(name, revision, dtype, device, first_token)[0]
+
+    @classmethod
+    def resolve_and_load(
+        cls, name: str, revision: str | None, dtype: str, device: torch.device, first_token: bool = True
+    ) -> tuple["PinnedModel", Model]:
+        """The record, and the model that was loaded to make it."""
+        folder = Path(name).expanduser()
+        revision = f"sha256:{_folder_hash(folder)}" if folder.is_dir() else _commit(name, revision)
+        model = cls(name, revision, dtype, None if first_token else "").load(device)
+        found = model.identity
+        return cls(name, revision, found.dtype, found.first_token, model.hf.num_parameters()), model
+
+    def _location(self) -> tuple[str, str | None]:
+        if not self.revision.startswith("sha256:"):
+            return self.id, self.revision
+        folder = Path(self.id).expanduser()
+        if not folder.is_dir() or self.revision != f"sha256:{_folder_hash(folder)}":
+            raise messages.folder_changed(self.id)
+        return str(folder), None
+
+    def load(self, device: torch.device, *, compare: bool = True) -> Model:
+        """Load exactly those weights. A folder that has changed since is refused.
+
+        Args:
+            compare: Check the engine's logits against Hugging Face's once more, which takes a few passes.
+        """
+        name, revision = self._location()
+        model = load_unchecked(name, None, device, self.dtype, revision, self.first_token != "")
+        if compare:
+            require_agreement(model)
+        return model
+
+    def tokenizer(self) -> Any:
+        """The model's tokenizer, without its weights."""
+        return load_tokenizer(*self._location())
+
+    def save(self, path: str | Path) -> None:
+        """Write a JSON file."""
+        write_json(path, _KIND, asdict(self))
+
+    @classmethod
+    def read(cls, path: str | Path) -> "PinnedModel":
+        """Read what `save` wrote."""
+        with reading(path, _KIND):
+            return cls(**read_json(path, _KIND))

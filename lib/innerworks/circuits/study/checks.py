@@ -1,0 +1,41 @@
+"""Refuse, before any work, a study that this model cannot run."""
+
+from collections.abc import Sequence
+
+from innerworks.circuits.backends.base import Model
+from innerworks.circuits.expressions import OWN, circuit_of
+from innerworks.circuits.graph import Graph
+from innerworks.circuits.methods.batching import Work, require_room_for
+from innerworks.circuits.pairs import Pair
+from innerworks.circuits.scores import Circuit, circuit_size
+from innerworks.circuits.study.params import CircuitsParams
+from innerworks.core.errors import InputError
+
+
+def require_room_for_study(model: Model, params: CircuitsParams, pairs: Sequence[Pair] = ()) -> None:
+    """Refuse at once if any step that is switched on lacks room for a pair: of these, or of 100 tokens."""
+    works: list[Work] = [params.steps, None]
+    if params.learns or params.scorer == "midpoint":
+        works.append("learn" if params.learns else "midpoint")
+    if params.controls.learned:
+        works.append("learn")
+    if params.controls.exact_edges:
+        works.append("exact")
+    require_room_for(model, pairs, works)
+
+
+def require_edges(graph: Graph, share: float) -> None:
+    """Refuse a share too small for one edge of this graph."""
+    if not circuit_size(graph, share):
+        raise InputError(
+            f"A share of {share:g} of this model's {graph.edges:,} edges is a circuit of no edges. "
+            f"Choose a share above 1/{graph.edges}."
+        )
+
+
+def check_questions(params: CircuitsParams, graph: Graph) -> None:
+    """Refuse names that this model lacks, before any work."""
+    known = dict.fromkeys([*params.all_tasks, OWN], Circuit.named(graph, []))
+    for text in params.questions.circuits.values():
+        circuit_of(text, graph, known)
+    graph.require_heads(params.questions.attention)

@@ -1,0 +1,177 @@
+"""The `compgen` section of params.yaml."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import AfterValidator, Field, field_validator, model_validator
+
+from innerworks.core.params import Count, Positive, Section, Share
+from innerworks.pipeline.settings import ParamsFile
+
+GRAMMAR = "lib/innerworks/compgen/data/grammar.py"
+"""The `source` of a generated corpus. DVC tracks whatever path `source` names, so this is a path too."""
+
+Rate = Annotated[float, Field(gt=0)]
+Amount = Annotated[float, Field(ge=0)]
+BelowOne = Annotated[float, Field(ge=0, lt=1)]
+
+
+def _no_repeats(values: list) -> list:
+    if len(set(values)) < len(values):
+        raise ValueError(f"{values} holds a value twice")
+    return values
+
+
+Names = Annotated[list[str], Field(min_length=1), AfterValidator(_no_repeats)]
+
+
+class SplitSizes(Section):
+    """Sentences in each split. `mask`, `mask_validation` and `gen` are per pattern."""
+
+    train: Positive
+    validation: Positive
+    test: Positive
+    mask: Positive
+    mask_validation: Positive
+    gen: Positive
+    scrub: Annotated[int, Field(ge=2)]
+    scrub_test: Annotated[int, Field(ge=4)]
+
+
+class CorpusParams(Section):
+    """Where the sentences come from."""
+
+    source: Annotated[str, Field(min_length=1)]
+    seed: Count
+    lexicon_size: Positive | None
+    hints: Count
+    sizes: SplitSizes
+    train_from: Literal["train", "dev", "pooled"]
+    stable_splits: bool = False
+    """False for a params.yaml without the key, which so keeps the sentences that it always gave."""
+    scrub_per_pattern: bool = False
+    patterns: Names = ["pp_iobj", "pp_subj"]
+    files: dict[str, str | list[str]] | None = None
+    columns: list[Literal["source", "mt", "sp", "category", "skip"]] | None = None
+
+
+class ArchitectureParams(Section):
+    """The Transformer's sizes."""
+
+    layers: Positive
+    heads: Positive
+    width: Positive
+    feed_forward: Positive
+    embedding_std: Rate
+    embedding_init: Literal["normal", "xavier"] = "normal"
+    source_marks: bool = False
+
+    @model_validator(mode="after")
+    def _width_divides(self) -> Self:
+        if self.width % self.heads or self.width % 2:
+            raise ValueError(f"width ({self.width}) must be even and a multiple of heads ({self.heads})")
+        return self
+
+
+class ScheduleParams(Section):
+    """How weights, or gates, are trained."""
+
+    epochs: Rate
+    batch_size: Positive
+    learning_rate: Rate
+    warmup_epochs: Amount
+    decay_share: Share
+    beta2: BelowOne
+    weight_decay: Amount
+    clip: Rate | None
+    dropout: BelowOne
+    precision: Literal["auto", "float32", "bfloat16"]
+
+
+class TrainParams(ScheduleParams):
+    """A schedule, with the multiple of its rate at which embeddings learn."""
+
+    embedding_boost: Rate = 1.0
+
+
+class MaskParams(ScheduleParams):
+    """A schedule, with the gates' penalty and their start."""
+
+    penalty: Amount
+    initial_theta: float
+
+
+class ScrubParams(Section):
+    """How concepts are erased and scored."""
+
+    svd_tol: Rate
+    sentences: Positive | None
+    labels: Literal["authors", "nested"] = "nested"
+    concepts: Names | None = None
+    """The kinds to erase. None is the paper's two, with rows even for a concept that has no labels."""
+
+
+class MaskControls(Section):
+    """Switches, each the kind of a further mask."""
+
+    random_layers: bool
+    wrong_rule: bool
+    mixed: bool
+
+
+class ScrubControls(Section):
+    """Switches for what is measured beside each erasure."""
+
+    random_erasure: bool
+    probe: bool
+    default_svd_tol: bool
+    training_mode: bool
+
+
+class Controls(Section):
+    """Both sets of switches, apart because different stages read them."""
+
+    masks: MaskControls
+    scrub: ScrubControls
+
+
+class SweepParams(Section):
+    """The sweep of the masks' budget, which a params.yaml without these keys does not run."""
+
+    models: Count | None = 0
+    patterns: list[str] = ["pp_iobj"]
+    budgets: Annotated[list[Rate], Field(min_length=1)] = [2.2, 4.4, 8.85, 17.7, 35.4]
+    penalties: list[Amount] = []
+    learning_rates: list[Rate] = []
+    batch_sizes: list[Positive] = []
+    sentences: Positive | None = None
+
+
+class CompgenParams(Section):
+    """The section `compgen`; docs/compgen.md explains each key."""
+
+    tasks: Annotated[list[Literal["mt", "sp"]], Field(min_length=1)]
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)]
+    corpus: CorpusParams
+    architecture: ArchitectureParams
+    train: TrainParams
+    dynamics: list[Annotated[float, Field(gt=0, lt=1)]]
+    masks: MaskParams
+    scrub: ScrubParams
+    controls: Controls
+    sweep: SweepParams = SweepParams()
+
+    def swept(self) -> list[tuple[str, int]]:
+        """The task and seed of each base model that is swept: the first `sweep.models`, seed by seed."""
+        models: list[tuple[str, int]] = [(task, seed) for seed in self.seeds for task in self.tasks]
+        return models[: self.sweep.models]
+
+    @field_validator("tasks", "seeds", "dynamics")
+    @classmethod
+    def _distinct(cls, values: list) -> list:
+        return _no_repeats(values)
+
+
+class CompgenFile(ParamsFile):
+    """params.yaml as the stages of the compgen study read it."""
+
+    compgen: CompgenParams

@@ -1,0 +1,1 @@
+"""What all the code shares: errors, versioned files, devices and workers. It knows no study and no DVC."""

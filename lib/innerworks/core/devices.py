@@ -1,0 +1,101 @@
+"""Which device does the work, how much memory it has, and how it is made to repeat its results."""
+
+import logging
+import os
+from pathlib import Path
+
+import psutil
+import torch
+
+from innerworks.core import nvidia
+from innerworks.core.errors import InputError
+
+logger = logging.getLogger(__name__)
+
+
+def _unusable(card: str, reason: str) -> InputError:
+    return InputError(
+        f"This machine has {card}, but PyTorch cannot use it: {reason}. "
+        "To work on the CPU instead, set the device (`run.device` or `--device`) to cpu."
+    )
+
+
+def _has_cuda() -> bool:
+    """Whether CUDA works. A card that is there but out of PyTorch's reach is an error, not a no."""
+    if torch.cuda.is_available():
+        return True
+    if not nvidia.hidden_on_purpose() and (cards := nvidia.cards()):
+        raise _unusable(cards[0].name, nvidia.why_unusable(cards[0]))
+    return False
+
+
+def choose_device(name: str | torch.device = "auto") -> torch.device:
+    """`auto` is CUDA where there is a card, else the CPU. Under torchrun each worker takes its own card.
+
+    Raises:
+        InputError: If the card is unusable, since work meant for it could take days on the CPU.
+    """
+    if name == "auto":
+        name = "cuda" if _has_cuda() else "cpu"
+    try:
+        device = torch.device(name)
+    except RuntimeError as error:
+        raise InputError(f"{name!r} is not a device. Use auto, cpu, cuda or cuda:N.") from error
+    if device.type != "cuda":
+        return device
+    index = int(os.environ.get("LOCAL_RANK", 0)) if device.index is None else device.index
+    count = torch.cuda.device_count() if _has_cuda() else 0  # alone, it also counts cards that cannot start
+    if index >= count:
+        raise InputError(
+            f"cuda:{index} was asked for, but PyTorch sees {count} GPUs. "
+            "Use the device auto or cpu, or start fewer workers."
+        )
+    if reason := nvidia.why_no_kernels(index):
+        raise _unusable(torch.cuda.get_device_name(index), reason)
+    return torch.device("cuda", index)
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies bfloat16 itself. Elsewhere PyTorch emulates it, slowly."""
+    if device.type == "cuda":
+        return torch.version.hip is not None or torch.cuda.get_device_capability(device) >= (8, 0)
+    features = torch.cpu.get_capabilities()
+    return any(features.get(name) for name in ("avx512_bf16", "amx_bf16", "bf16"))  # the last is Arm's
+
+
+def warn_if_emulated(device: torch.device, dtype: torch.dtype) -> None:
+    """Say so if work in this type will be slower on this device than in float32."""
+    if dtype == torch.bfloat16 and device.type in ("cpu", "cuda") and not has_bfloat16(device):
+        logger.warning(
+            "This %s has no bfloat16 arithmetic, so that type is emulated and can be several times slower "
+            "than float32. Choose float32 if there is memory for weights of twice the size.",
+            "GPU" if device.type == "cuda" else "processor",
+        )
+
+
+def make_deterministic(device: torch.device) -> None:
+    """Have this process use only kernels that repeat their results, and raise where there is none.
+
+    Call it before the first product on the device. PyTorch's `warn_only` mode would not do: in it, the
+    backward pass of fused attention keeps adding in no fixed order.
+    """
+    if device.type == "cuda":
+        os.environ.setdefault("CUBLAS_WORKSPACE_CONFIG", ":4096:8")  # cuBLAS repeats only with a fixed one
+        torch.use_deterministic_algorithms(True)
+    else:
+        # Threads also add in no fixed order, in the gradient of indexing. This is the same switch, less
+        # the import of the compiler's settings, which takes seconds and concerns only its GPU kernels.
+        torch.set_deterministic_debug_mode("error")
+    # The mode would also fill each new tensor with NaN, at a kernel launch apiece.
+    torch.utils.deterministic.fill_uninitialized_memory = False  # type: ignore[attr-defined]
+
+
+def total_memory(device: torch.device) -> int:
+    """Bytes that the device has. Not those free now: batch sizes, and so results, must repeat."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_properties(device).total_memory
+    total = psutil.virtual_memory().total
+    container_limit = Path("/sys/fs/cgroup/memory.max")
+    if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
+        total = min(total, int(limit))
+    return total // int(os.environ.get("LOCAL_WORLD_SIZE", 1))

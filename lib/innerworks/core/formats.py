@@ -1,0 +1,78 @@
+"""The version of each kind of stored file, and the steps that bring an earlier version up to date.
+
+A kind starts at version 1, and gains a version with each step that `UPGRADES` lists for it. Writers record
+the newest version, and readers apply the steps that a file has not had. So changing one kind's format leaves
+all other files as they are.
+
+JSON and tensor files name their kind. A table's kind is its file name, such as `accuracy.csv`, and that of
+the headline metrics is `STUDY-metrics`.
+"""
+
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from innerworks.core.errors import InputError
+
+T = TypeVar("T")
+
+VERSION_KEY = "format_version"
+
+Upgrade = Callable[[Any], Any]
+"""From one version's content to the next's: a table's DataFrame, or else a dict. The dict of a tensor file is
+its metadata, with the tensors under `tensors`."""
+
+
+def _adding(**defaults: Any) -> Upgrade:
+    return lambda content: defaults | content
+
+
+def _wired_in_turn(content: dict[str, Any]) -> dict[str, Any]:
+    return content | {"graph": {"parallel": False, "shared_norm": False} | content["graph"]}
+
+
+UPGRADES: dict[str, Sequence[Upgrade]] = {
+    # Version 2 names the metric and the scorer, which a file of version 1 cannot tell.
+    # Version 3 names the model too, and version 4 how its blocks are wired. Circuits are a version behind.
+    "edge-scores": [_adding(metric=None, method=None), _adding(model=None), _wired_in_turn],
+    "circuit": [_adding(model=None, metric=None, method=None), _wired_in_turn],
+    "circuit-measurements": [_adding(previews={})],
+    "model-source": [_adding(first_token=None, parameters=None)],
+    # Version 2 says how the embeddings began, and whether sources have marks around them.
+    "compgen-model": [
+        lambda model: (
+            model
+            | {"architecture": {"embedding_init": "normal", "source_marks": False} | model["architecture"]}
+        )
+    ],
+}
+
+
+def newest(kind: str) -> int:
+    """The version in which this kind of file is written."""
+    return 1 + len(UPGRADES.get(kind, ()))
+
+
+def upgraded(path: str | Path, kind: str, version: Any, content: T) -> T:
+    """The content of a file of this version, as the newest version would hold it."""
+    if isinstance(version, bool) or version not in range(1, newest(kind) + 1):
+        raise InputError(
+            f"{path} has format version {version}, and this innerworks reads versions up to {newest(kind)}. "
+            "Upgrade it."
+        )
+    for upgrade in UPGRADES.get(kind, ())[int(version) - 1 :]:
+        content = upgrade(content)
+    return content
+
+
+def header(kind: str) -> dict[str, Any]:
+    """The keys with which a JSON document, or a tensor file's metadata, starts."""
+    return {"format": kind, VERSION_KEY: newest(kind)}
+
+
+def content_of(path: str | Path, kind: str, document: Mapping[str, Any]) -> dict[str, Any]:
+    """Check that a document is of this kind, and return it up to date and without its header."""
+    if document["format"] != kind:
+        raise InputError(f"{path} holds {document['format']!r}, not {kind!r}.")
+    content = {key: value for key, value in document.items() if key not in header(kind)}
+    return upgraded(path, kind, document[VERSION_KEY], content)

@@ -1,0 +1,1 @@
+"""Subnetwork probing and concept scrubbing on any `torch.nn.Module`."""
