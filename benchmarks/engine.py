@@ -55,7 +55,7 @@ def run() -> list[Row]:
         "prompted": partial(circuits.attribute, model, prompted),
         "circuits": partial(circuits.cross_faithfulness, model, {"arithmetic": pairs}, found),
     }
-    twice = ("attribute", "circuits") if uses_onednn(model.embedding) else ()
+    twice = ("attribute", "circuits") if uses_onednn(next(model.hf.parameters())) else ()
     same_library = {f"{name}, MKL": without_onednn(jobs[name]) for name in twice}
     seconds = fastest({"forward": plain_forward(model, pairs), **jobs, **same_library}, rounds=3)
 

@@ -11,14 +11,13 @@ from benchmarks.engine import WORKLOAD
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
-from innerworks.circuits.backends.native.batch import Batcher
-from innerworks.circuits.backends.native.memory import batch_bytes, weight_bytes
-from innerworks.circuits.backends.scorers import eap_ig
 from innerworks.circuits.graph import Graph
-from innerworks.circuits.messages import GIB
 from innerworks.circuits.methods import verification
-from innerworks.circuits.methods.attribution import equation_2
+from innerworks.circuits.methods.attribution import eap_ig
+from innerworks.circuits.methods.batching import Batcher
 from innerworks.circuits.metrics import LOGIT_DIFF
+
+GIB = 2**30
 
 
 def _layer_memory() -> Row:
@@ -26,7 +25,7 @@ def _layer_memory() -> Row:
     totals, weights = [], []
     for layers in (2, 3):
         model = shaped(LLAMA_8B | {"num_hidden_layers": layers, "vocab_size": 1000}, "cpu")
-        weights.append(weight_bytes(model))
+        weights.append(model.weight_bytes)
         totals.append(weights[-1] + peak_bytes(partial(circuits.attribute, model, long_pairs(2, 100))))
     ratio = (totals[1] - totals[0]) / (weights[1] - weights[0])
     return (
@@ -39,8 +38,8 @@ def _layer_memory() -> Row:
 def _whole_model(name: str, config: dict, length: int) -> Row:
     """Meta tensors: every allocation is counted and none is made."""
     model, pairs = shaped(config, "meta"), long_pairs(2, length)
-    peak = peak_bytes(lambda: equation_2(Batcher(model, pairs)([0, 1]), eap_ig(5), [0, 0], 1))
-    counted, estimated = ((weight_bytes(model) + x) / GIB for x in (peak, batch_bytes(model, pairs, 1, 5)))
+    peak = peak_bytes(lambda: Batcher(model, pairs)([0, 1]).edge_scores(eap_ig(5), [0, 0], 1))
+    counted, estimated = ((model.weight_bytes + x) / GIB for x in (peak, model.batch_bytes(pairs, 1, 5)))
     measured = f"{counted:.1f} GiB counted, {estimated:.1f} estimated"
     return f"All of {name}, 2 pairs of {length} tokens", measured, "a 40 GB card"
 
@@ -55,7 +54,7 @@ def _verification(name: str, config: dict, length: int, window: int) -> Row:
             lambda: verification.hooked_scores(hooked, model.graph, pair, 2, LOGIT_DIFF, window)
         )
     estimate = verification.hook_bytes(model, pair, window)
-    counted, estimated = ((weight_bytes(model) + x) / GIB for x in (peak, estimate))
+    counted, estimated = ((model.weight_bytes + x) / GIB for x in (peak, estimate))
     measured = f"{counted:.1f} GiB counted, {estimated:.1f} estimated"
     return f"Verifying {name}, {length} tokens, {window} at a time", measured, "a 24 GB card"
 

@@ -18,7 +18,7 @@ MOVED = {
     "circuits.engine": [],
     "circuits.engine.architecture": [
         "circuits.backends.native.families",
-        "circuits.backends.base",
+        "circuits.backends.native.backend",
         "circuits.backends.native.weights",
     ],
     "circuits.measurements": ["circuits.study.measurements"],

@@ -1,4 +1,4 @@
-"""The wiring is written once: with another one in `block`, the whole engine follows.
+"""The wiring is written once: with another one in `graph`, the whole engine follows.
 
 The reference is Hugging Face's own modules, called node by node, each on the sum of the edges into it.
 """
@@ -8,8 +8,8 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits import graph as block
-from innerworks.circuits.backends.native.families import view
+from innerworks.circuits import graph
+from innerworks.circuits.backends.native.backend import view
 from innerworks.circuits.graph import ATTENTION, MLP
 from innerworks.circuits.methods.exact import edge_effects
 from innerworks.circuits.methods.patching import patch
@@ -23,7 +23,7 @@ WIRINGS = {
 
 @pytest.fixture(params=WIRINGS)
 def wired(request, monkeypatch, random_hf, words):
-    monkeypatch.setattr(block, "WIRING", WIRINGS[request.param])
+    monkeypatch.setattr(graph, "WIRING", WIRINGS[request.param])
     return view("gpt2", random_hf("gpt2"), words), WIRINGS[request.param]
 
 

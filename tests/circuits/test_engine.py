@@ -147,19 +147,23 @@ def test_exact_effects_match_leaving_one_edge_out(model, pairs):
 
 def test_each_query_heads_k_and_v_score_matches_finite_differences(llama, pairs):
     """Four query heads on two key-value heads. The patcher takes any weight on an edge, here a small one."""
-    from innerworks.circuits.backends.native.batch import Batcher
     from innerworks.circuits.backends.native.forward import trace
-    from innerworks.circuits.methods.exact import _change, _shifted
+    from innerworks.circuits.backends.native.partial_patching import _change, _shifted
+    from innerworks.circuits.methods.batching import Batcher
 
     scores = circuits.attribute(llama, pairs, method="eap").to_frame()
-    batch = Batcher(llama, llama.align(pairs))(range(len(pairs)))
+    whole = Batcher(llama, pairs)(range(len(pairs)))
+    batch = whole.packed
     with torch.no_grad():
         clean, corrupted = (trace(llama, batch.segment, x) for x in (batch.clean, batch.corrupted))
         chosen = scores[scores.edge.str.match(r"(m0|a0\.h1)->a1\.h\d<[kv]>")]
         slopes = []
         for source, destination in zip(*llama.graph.ends(chosen.index.to_numpy()), strict=True):
             step = 0.01 * _change(llama, corrupted, clean, source)
-            up, down = (batch.measure(_shifted(batch, clean, destination, s)).mean() for s in (step, -step))
+            up, down = (
+                whole.measure(batch.states(_shifted(batch, clean, destination, s))).mean()
+                for s in (step, -step)
+            )
             slopes.append(float(up - down) / 0.02)
     assert len(slopes) == 16
     np.testing.assert_allclose(chosen.score, slopes, rtol=0.02, atol=2e-4)

@@ -5,10 +5,10 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits.backends.native.batch import Batcher
 from innerworks.circuits.backends.native.forward import trace
-from innerworks.circuits.backends.native.soft_patching import loss_and_gradient
+from innerworks.circuits.backends.native.partial_patching import loss_and_gradient
 from innerworks.circuits.methods import verification
+from innerworks.circuits.methods.batching import Batcher
 from innerworks.circuits.methods.exact import edge_effects
 from innerworks.circuits.methods.patching import patch
 from innerworks.circuits.models.checks import logit_deviation
@@ -71,8 +71,8 @@ def test_the_soft_patcher_and_its_gradient_match(any_model, reference):
     weights = reference.tied(torch.rand(any_model.graph.edges, generator=torch.Generator().manual_seed(0)))
     batch = Batcher(any_model, PAIRS)([0, 1])
     with torch.no_grad():
-        base = trace(any_model, batch.segment, batch.corrupted)
-    loss, gradient = loss_and_gradient(batch, base, weights, lambda metrics: metrics.square().sum())
+        base = trace(any_model, batch.packed.segment, batch.packed.corrupted)
+    loss, gradient = loss_and_gradient(batch.packed, base, weights, lambda x: batch.measure(x).square().sum())
     weights.requires_grad_()
     expected = sum(reference.patched(pair, (1 - weights).unbind()).square() for pair in PAIRS)
     close(loss, expected.item())

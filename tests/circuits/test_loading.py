@@ -8,8 +8,8 @@ from huggingface_hub.errors import GatedRepoError
 from safetensors.torch import load_file, save_file
 
 from innerworks import circuits
-from innerworks.circuits.backends.native import memory
 from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.core import devices
 from innerworks.core.errors import InputError
 
 CPU = torch.device("cpu")
@@ -95,7 +95,7 @@ def test_a_gated_model_is_named_with_the_remedy(monkeypatch):
 
 def test_a_model_that_cannot_fit_is_refused_before_its_weights_are_read(folder, monkeypatch):
     edit_config(folder, hidden_size=4096, intermediate_size=14336, num_hidden_layers=32, head_dim=1024)
-    monkeypatch.setattr(memory, "total_memory", lambda device: 16 * 2**30)
+    monkeypatch.setattr(devices, "total_memory", lambda device: 16 * 2**30)
     with pytest.raises(InputError, match=r"needs a device with \d\d\.\d GiB for its bfloat16 weights"):
         circuits.load_model(folder)
 

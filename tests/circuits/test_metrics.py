@@ -7,7 +7,7 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits.backends.scorers import Scorer
+from innerworks.circuits.backends.base import Scorer
 from innerworks.circuits.metrics import LOGIT_DIFF, Metric
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
@@ -57,15 +57,10 @@ def test_a_set_in_either_half_gives_the_whole_task_one_metric(llama, pairs, tmp_
 
 
 def test_a_metric_and_a_scorer_of_ones_own_reach_the_scores(llama, pairs):
-    class Negated(Scorer):
-        def gradients(self, batch, run):
-            at_taps, at_logits = super().gradients(batch, run)
-            return [[-gradient for gradient in sublayer] for sublayer in at_taps], -at_logits
-
     doubled = Metric("doubled", lambda *arguments: 2 * LOGIT_DIFF.measure(*arguments))
-    scores = circuits.attribute(llama, pairs, method=Negated("negated", (0.0, 0.5)), metric=doubled)
-    np.testing.assert_allclose(scores.values, -2 * circuits.attribute(llama, pairs, 2).values, atol=1e-6)
-    assert (scores.metric, scores.method) == ("doubled", "negated")
+    scores = circuits.attribute(llama, pairs, method=Scorer("halves", (0.0, 0.5)), metric=doubled)
+    np.testing.assert_allclose(scores.values, 2 * circuits.attribute(llama, pairs, 2).values, atol=1e-6)
+    assert (scores.metric, scores.method) == ("doubled", "halves")
 
 
 @pytest.mark.parametrize(

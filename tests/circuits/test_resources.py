@@ -9,13 +9,12 @@ from torch._subclasses.fake_tensor import FakeTensorMode
 
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from innerworks import circuits
-from innerworks.circuits.backends.native import memory
-from innerworks.circuits.backends.native.batch import Batcher
-from innerworks.circuits.backends.native.rewiring import Plan
-from innerworks.circuits.backends.scorers import eap_ig
-from innerworks.circuits.methods import attribution, patching
+from innerworks.circuits.methods import batching, patching
+from innerworks.circuits.methods.attribution import eap_ig
+from innerworks.circuits.methods.batching import Batcher
 from innerworks.circuits.methods.exact import edge_effects
 from innerworks.circuits.study.checks import require_room_for_study
+from innerworks.core import devices
 from innerworks.core.errors import InputError
 from innerworks.core.resume import Checkpoint
 from innerworks.project.params import load_params
@@ -31,11 +30,12 @@ def test_the_engine_at_8b_shapes_keeps_to_its_device(config):
     """Fake tensors hold no data, and refuse to mix devices or shapes."""
     model = shaped(config, "meta")
     pairs = long_pairs(2, 20, start=6, ragged=True)
-    plan = Plan.of(model, random_circuit(model.graph, 0.025), base_is_a_run=False)
+    plan = model.prepare(random_circuit(model.graph, 0.025), base_is_a_run=False)
+    batcher = Batcher(model, pairs)
     with FakeTensorMode(allow_non_fake_inputs=True), torch.no_grad():
-        batch = Batcher(model, pairs)([0, 1])
-        scores = attribution.equation_2(batch, eap_ig(1), [0, 0], 1)
-        metrics = list(patching.patch_batch(batch, [plan], [3, 4], None))
+        batch = batcher([0, 1])
+        scores, _ = batch.edge_scores(eap_ig(1), [0, 0], 1)
+        metrics = list(map(batch.measure, batch.patched_runs([plan], None)))
     assert model.graph.edges in (1_592_881, 2_022_463)
     assert (scores.shape, scores.dtype, scores.device.type) == ((1, model.graph.edges), torch.float32, "meta")
     assert [(m.shape, m.device.type) for m in metrics] == [((2,), "meta")] * 2
@@ -43,10 +43,10 @@ def test_the_engine_at_8b_shapes_keeps_to_its_device(config):
 
 @pytest.mark.parametrize("config", [LLAMA_8B, QWEN3_8B], ids=["llama", "qwen3"])
 def test_8b_models_are_planned_for_a_40_gb_card_with_long_prompts(config, monkeypatch):
-    monkeypatch.setattr(memory, "total_memory", lambda device: 40 * 10**9)
+    monkeypatch.setattr(devices, "total_memory", lambda device: 40 * 10**9)
     model, pairs = shaped(config, "meta"), long_pairs(20, 300)
     for steps in (5, None):
-        batches = memory.plan_batches(model, pairs, 1, steps, None)
+        batches = Batcher(model, pairs).plan(steps)
         assert sorted(sum(batches, [])) == list(range(20)) and 1 < len(batches) < 20
 
 
@@ -56,7 +56,7 @@ def test_8b_models_get_through_every_step_on_a_24_gb_card(config, monkeypatch):
     model, params = shaped(config, "meta"), load_params(Path(__file__).parents[2] / "params.yaml").circuits
     params = params.model_copy(update={"controls": params.controls.model_copy(update={"exact_edges": 96})})
     needs = []
-    monkeypatch.setattr(memory, "require_room", lambda name, needed, *_: needs.append(needed))
+    monkeypatch.setattr(batching, "require_room", lambda name, needed, *_: needs.append(needed))
     require_room_for_study(model, params, long_pairs(1, 160))
     assert len(needs) == 3 and max(needs) < 0.85 * 22 * 2**30
 
@@ -64,7 +64,7 @@ def test_8b_models_get_through_every_step_on_a_24_gb_card(config, monkeypatch):
 def test_a_control_that_lacks_memory_is_refused_before_any_work(random_hf, words, monkeypatch):
     model = circuits.load_model(random_hf("llama", vocab_size=200_000).to(torch.bfloat16), words)
     params = load_params(Path(__file__).parents[2] / "params.yaml").circuits
-    monkeypatch.setattr(memory, "total_memory", lambda device: 50 * 2**20)
+    monkeypatch.setattr(devices, "total_memory", lambda device: 50 * 2**20)
     sets = [circuits.Pair("Maria said", "John said", ["she", "we"], "he")]
     require_room_for_study(model, params, sets)
     params = params.model_copy(update={"controls": params.controls.model_copy(update={"exact_edges": 96})})
@@ -91,7 +91,7 @@ def test_the_estimate_bounds_the_measured_peak(steps, count, length, start):
         peak = peak_bytes(
             lambda: patching.patch(model, pairs, [random_circuit(model.graph)], batch_size=count)
         )
-    assert peak <= memory.batch_bytes(model, pairs, 1, steps) <= 2.5 * peak
+    assert peak <= model.batch_bytes(pairs, 1, steps) <= 2.5 * peak
 
 
 def test_a_batch_is_halved_when_memory_runs_out(llama, pairs, monkeypatch):
@@ -148,6 +148,27 @@ def test_killed_work_resumes_to_the_same_bytes(llama, pairs, tmp_path, monkeypat
     unbroken = WORK[work](llama, pairs, Checkpoint(tmp_path / "unbroken", every=0))
     assert resumed.tobytes() == unbroken.tobytes()
     assert len(saves) == 2 * both, "work was done twice"
+
+
+def test_weights_with_the_same_row_sums_take_up_no_unfinished_work(random_hf, words, pairs, tmp_path):
+    model = circuits.load_model(hf := random_hf("llama"), words)
+    before = circuits.attribute(model, pairs, checkpoint=tmp_path)
+    for layer in hf.model.layers:
+        layer.self_attn.o_proj.weight.data = layer.self_attn.o_proj.weight.data.roll(8, 1)
+    after = circuits.attribute(model, pairs, checkpoint=tmp_path)
+    assert after.model != before.model and not np.allclose(after.values, before.values)
+    np.testing.assert_array_equal(after.values, circuits.attribute(model, pairs).values)
+
+
+def test_a_metric_that_differs_only_on_large_logits_takes_up_no_unfinished_work(llama, pairs, tmp_path):
+    def scores(limit, checkpoint):
+        def metric(logits, _):
+            return (logits[:, 5] + 10).clamp(-limit, limit)
+
+        return circuits.attribute(llama, pairs, metric=metric, checkpoint=checkpoint).values
+
+    assert not np.array_equal(scores(50, tmp_path), scores(4, tmp_path))
+    np.testing.assert_array_equal(scores(4, tmp_path), scores(4, None))
 
 
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")

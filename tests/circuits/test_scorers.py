@@ -11,6 +11,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks import circuits
+from innerworks.circuits.methods.batching import Batcher
 from innerworks.circuits.methods.learning import soft_top, through_soft_top
 from innerworks.circuits.methods.patching import patch
 from innerworks.core.errors import InputError
@@ -115,9 +116,8 @@ def test_learning_reaches_each_objective_better_than_attribution(llama, pairs):
 
 def test_learning_does_not_depend_on_the_memory_at_hand(llama, pairs, monkeypatch):
     expected = circuits.learn(llama, pairs, "maximise", steps=3).values
-    module = "innerworks.circuits.methods.learning"
-    monkeypatch.setattr(f"{module}.runs_to_keep", lambda *_: 0)
-    monkeypatch.setattr(f"{module}.plan_batches", lambda _, some, *rest: [[i] for i in range(len(some))])
+    monkeypatch.setattr("innerworks.circuits.methods.learning.usable_memory", lambda device: 0)
+    monkeypatch.setattr(Batcher, "plan", lambda self, work, among: [[index] for index in among])
     with torch.inference_mode():
         np.testing.assert_allclose(
             circuits.learn(llama, pairs, "maximise", steps=3).values, expected, atol=5e-3

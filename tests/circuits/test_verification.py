@@ -11,10 +11,10 @@ from hypothesis import strategies as st
 
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from innerworks import circuits
-from innerworks.circuits.backends.native import memory
 from innerworks.circuits.methods import verification
 from innerworks.circuits.metrics import LOGIT_DIFF
 from innerworks.circuits.pairs import AlignedPair
+from innerworks.core import devices
 
 TOKENS = tuple(range(20, 31))
 PAIR = AlignedPair(TOKENS, (*TOKENS[:4], 7, TOKENS[5], 8, *TOKENS[7:]), (5,), (6,))
@@ -28,12 +28,12 @@ def whole(name):
 
 def leave_room(monkeypatch, model, size):
     """Give the hooks a device with this many bytes beside the weights, and leave the engine its own."""
-    total = memory.weight_bytes(model) + size
+    total = model.weight_bytes + size
 
-    def require_room(name, needed, device, what):
+    def require_room(name, needed, device):
         with monkeypatch.context() as patch:
-            patch.setattr(memory, "total_memory", lambda device: (total + 1) / memory._USABLE)
-            memory.require_room(name, needed, torch.device("cpu"), what)
+            patch.setattr(devices, "total_memory", lambda device: (total + 1) / devices._USABLE)
+            devices.require_room(name, needed, torch.device("cpu"))
 
     monkeypatch.setattr(verification, "require_room", require_room)
 
@@ -110,7 +110,7 @@ def test_the_estimate_bounds_the_peak_at_the_width_of_an_8b_model(monkeypatch, n
 @given(name=st.sampled_from(list(SHAPES)), prefix=st.integers(1, 2000), rest=st.integers(1, 300))
 def test_on_a_24_gb_card_the_hooks_fit_wherever_the_engine_does(name, prefix, rest):
     model, pairs = whole(name), long_pairs(1, prefix + rest, prefix)
-    room = memory._USABLE * 24e9 - memory.weight_bytes(model)
-    engine_fits = memory.batch_bytes(model, pairs, prefix, 5) <= room
+    room = devices._USABLE * 24e9 - model.weight_bytes
+    engine_fits = model.batch_bytes(pairs, prefix, 5) <= room
     assert verification.hook_bytes(model, pairs[0], 1) <= room or not engine_fits
     assert engine_fits or prefix + rest > 200

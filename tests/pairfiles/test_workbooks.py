@@ -33,7 +33,7 @@ def workbook(folder, number_format="General", **sheets):
         (" are", "General", " are"),
     ],
 )
-def test_a_cell_is_read_as_it_is_shown(tmp_path, value, number_format, text):
+def test_a_cell_is_read_snapshot_shown(tmp_path, value, number_format, text):
     file = workbook(tmp_path, number_format, pairs=[HEADER, ["a", "b", value, "NA"]])
     assert read_pairs(file) == [Pair("a", "b", text, "NA")]
 

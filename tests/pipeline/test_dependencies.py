@@ -3,35 +3,21 @@
 import ast
 import shutil
 from functools import cache
+from graphlib import TopologicalSorter
 from pathlib import Path
 
 import pytest
 from dvc.repo import Repo
 
+from innerworks import moved
 from innerworks.core.params import read_yaml
 
 ROOT = Path(__file__).parents[2]
-STAGES = {name: body.get("do", body) for name, body in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
 PACKAGE = ROOT / "lib/innerworks"
-
-# Code that decides no number, so that a stage may import it without depending on it.
-SHARED_NUMBERS = {PACKAGE / "pipeline/kernels.py", PACKAGE / "pipeline/text.py"}
-PLUMBING = {
-    *(file for file in PACKAGE.glob("pipeline/**/*.py") if file not in SHARED_NUMBERS),
-    *PACKAGE.glob("*/messages.py"),
-    *PACKAGE.glob("*/study/layout.py"),
-    *PACKAGE.glob("**/__init__.py"),
-    *PACKAGE.glob("circuits/*_checks.py"),
-    PACKAGE / "circuits/expressions.py",  # the checks read it too; its own stage lists it
-    PACKAGE / "circuits/load_errors.py",
-    PACKAGE / "circuits/study/controls.py",
-    PACKAGE / "circuits/study/plans.py",  # later stages depend on the files that it writes
-    PACKAGE / "moved.py",
-    ROOT / "stages/__init__.py",
-}
-TRAINING = {"compgen_train", "compgen_mask"}
-COSTLY = {
+STAGES = {name: body.get("do", body) for name, body in read_yaml(ROOT / "dvc.yaml")["stages"].items()}
+RUN_A_MODEL = {
     "circuits": {
+        "resolve_model",
         "attribute",
         "attribute_own",
         "verify_scores",
@@ -39,7 +25,7 @@ COSTLY = {
         "circuits_control",
         "circuits_questions",
     },
-    "compgen": {*TRAINING, "compgen_evaluate", "compgen_sweep"},
+    "compgen": {"compgen_train", "compgen_mask", "compgen_evaluate", "compgen_sweep"},
 }
 
 
@@ -49,29 +35,27 @@ def file_of(module):
 
 
 @cache
-def direct_imports(module):
-    """Anywhere in the file, functions included, but not under `if TYPE_CHECKING`."""
-    found, nodes = (
-        {module.rpartition(".")[0]} - {""},
-        [ast.parse(file_of(module).read_text(encoding="utf-8"))],
-    )
-    while nodes:
-        node = nodes.pop()
+def imported_names(file):
+    """All that a file imports, in functions and for type checkers too."""
+    found = set()
+    for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
         if isinstance(node, ast.Import):
             found |= {alias.name for alias in node.names}
         elif isinstance(node, ast.ImportFrom):
-            assert node.level == 0, f"{module} has a relative import"
+            assert node.level == 0, f"{file} has a relative import"
             found |= {node.module, *(f"{node.module}.{alias.name}" for alias in node.names)}
-        elif not (isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING"):
-            nodes += ast.iter_child_nodes(node)
     return found
 
 
-def project_imports(module, without=()):
-    seen, waiting = set(), {module}
+def imported_files(file):
+    return {found for name in imported_names(file) if (found := file_of(name))}
+
+
+def all_imported(file):
+    seen, waiting = set(), {file}
     while waiting:
         seen |= waiting
-        waiting = {name for m in waiting for name in direct_imports(m) if file_of(name)} - seen - set(without)
+        waiting = {found for file in waiting for found in imported_files(file)} - seen
     return seen
 
 
@@ -81,62 +65,38 @@ def code_of(stage):
 
 def stale_after(pattern):
     """The stages that editing these files makes stale. Later ones follow only if an output changes."""
-    files = list(ROOT.glob(pattern))
+    files = list(PACKAGE.glob(pattern))
     assert files, pattern
     return {stage for stage in STAGES for dep in code_of(stage) for file in files if file.is_relative_to(dep)}
 
 
 @pytest.mark.parametrize("stage", STAGES)
-def test_a_stages_deps_cover_the_code_that_decides_its_numbers_and_no_other(stage):
-    # The table of controls also points at their tables' code, which only the statistics run.
-    unused = ["innerworks.circuits.study.controls"] * (stage != "circuits_statistics")
-    files = {file_of(module) for module in project_imports(STAGES[stage]["cmd"].split()[2], unused)}
-    if stage == "circuits_control":
-        files |= {file_of(module) for module in project_imports("innerworks.circuits.study.other_circuits")}
-    assert [file for file in files - PLUMBING if not any(map(file.is_relative_to, code_of(stage)))] == []
-    assert [dep for dep in code_of(stage) if not any(file.is_relative_to(dep) for file in files)] == []
+def test_a_stage_depends_on_its_script_and_the_whole_folders_of_all_that_it_imports(stage):
+    script, *folders = code_of(stage)
+    assert script == file_of(STAGES[stage]["cmd"].split()[2])
+    assert all(folder.is_dir() for folder in folders) and len(folders) < 10
+    files = {file for file in all_imported(script) - {script} if file.name not in ("__init__.py", "moved.py")}
+    assert [file for file in files if not any(map(file.is_relative_to, folders))] == []
+    assert [folder for folder in folders if not any(file.is_relative_to(folder) for file in files)] == []
 
 
 @pytest.mark.parametrize(("study", "other"), [("circuits", "compgen"), ("compgen", "circuits")])
-def test_editing_one_study_reruns_nothing_costly_of_the_other(study, other):
-    for pattern in ("{}/**/*.py", "report/{}/*.py", "pipeline/params/{}.py"):
-        assert not stale_after(f"lib/innerworks/{pattern.format(study)}") & COSTLY[other]
-    keys = {key.split(".")[0] for stage in COSTLY[other] for key in STAGES[stage]["params"]}
-    assert keys == {other}
+def test_editing_one_study_reruns_no_model_of_the_other(study, other):
+    assert not stale_after(f"{study}/**/*.py") & RUN_A_MODEL[other]
+    assert stale_after(f"{study}/study/params.py") >= RUN_A_MODEL[study]
+    keys = {key.split(".")[0] for stage in RUN_A_MODEL[other] for key in STAGES[stage]["params"]}
+    assert keys - {"model", "models"} == {other}
 
 
 @pytest.mark.parametrize(
-    "pattern",
-    [
-        "*/messages.py",
-        "circuits/model_checks.py",
-        "pipeline/progress.py",
-        "pipeline/stage.py",
-        "report/**/*.*",
-        "circuits/analysis/*.py",
-        "circuits/pairfiles/*.py",
-        "cli.py",
-    ],
+    "pattern", ["**/verdicts.py", "**/claims.py", "analysis/**/*", "report/**/*", "cli.py"]
 )
-def test_editing_messages_progress_bars_the_launcher_or_figures_reruns_nothing_costly(pattern):
-    assert not stale_after(f"lib/innerworks/{pattern}") & (COSTLY["circuits"] | COSTLY["compgen"])
+def test_editing_a_verdict_or_a_figure_reruns_no_model(pattern):
+    assert not stale_after(pattern) & (RUN_A_MODEL["circuits"] | RUN_A_MODEL["compgen"])
 
 
-def test_concepts_and_scrubbing_retrain_nothing():
-    """The corpus is then made again; test_pipeline.py shows that the learned splits stay the same."""
-    assert stale_after("lib/innerworks/compgen/concepts.py") == {"compgen_corpus", "compgen_evaluate"}
-    assert stale_after("lib/innerworks/compgen/analysis/*.py") == {"compgen_evaluate", "compgen_sweep"}
-
-
-def test_the_code_of_costly_stages_holds_no_message():
-    """A message there would rerun the stage when reworded. It belongs in the study's messages.py."""
-    deps = {dep for stages in COSTLY.values() for stage in stages for dep in code_of(stage)}
-    for file in (file for dep in deps for file in (dep.rglob("*.py") if dep.is_dir() else [dep])):
-        for node in ast.walk(ast.parse(file.read_text(encoding="utf-8"))):
-            if isinstance(node, ast.Call):
-                name = ast.unparse(node.func)
-                assert name not in ("InputError", "print", "logging.getLogger", "warnings.warn"), file
-                assert name != "progress" or not isinstance(node.args[1], ast.Constant), file
+def test_the_choice_of_a_number_type_is_a_dependency_of_all_that_run_a_model():
+    assert stale_after("core/devices.py") >= RUN_A_MODEL["circuits"] | RUN_A_MODEL["compgen"]
 
 
 @pytest.mark.parametrize("stage", STAGES)
@@ -145,20 +105,36 @@ def test_no_stage_depends_on_how_the_work_is_run(stage):
     assert "${run" not in str(STAGES[stage])
 
 
+def test_no_folder_imports_from_one_that_imports_it():
+    needs = {}
+    for file in PACKAGE.rglob("*.py"):
+        # Every package imports `innerworks` itself, and with it `moved`.
+        others = imported_files(file) - {PACKAGE / "__init__.py", PACKAGE / "moved.py"}
+        needs.setdefault(file.parent, set()).update({other.parent for other in others} - {file.parent})
+    assert len(list(TopologicalSorter(needs).static_order())) == len(needs)  # a cycle raises, and is named
+
+
 @pytest.mark.parametrize(
-    ("package", "forbidden"),
+    ("folder", "forbidden"),
     [
-        ("pipeline", ("innerworks.circuits", "innerworks.compgen", "innerworks.report", "stages")),
-        ("circuits", ("innerworks.compgen", "innerworks.report", "stages")),
-        ("compgen", ("innerworks.circuits", "innerworks.report", "stages")),
-        ("report", ("innerworks.circuits", "innerworks.compgen", "stages", "torch")),
+        ("core", "dvc innerworks.pipeline innerworks.circuits innerworks.compgen innerworks.probing"),
+        ("pipeline", "innerworks.circuits innerworks.compgen innerworks.probing"),
+        ("probing", "innerworks.circuits innerworks.compgen innerworks.pipeline"),
+        ("circuits", "innerworks.compgen innerworks.probing"),
+        ("compgen", "innerworks.circuits"),
+        ("circuits/methods", "innerworks.circuits.backends.native"),
     ],
 )
-def test_imports_run_one_way(package, forbidden):
-    for path in (ROOT / "lib/innerworks" / package).rglob("*.py"):
-        module = ".".join(path.relative_to(ROOT / "lib").with_suffix("").parts).removesuffix(".__init__")
-        names = {name for m in project_imports(module) for name in direct_imports(m)}
-        assert not [name for name in names if name.startswith(forbidden)], module
+def test_what_a_folder_knows_nothing_of(folder, forbidden):
+    for file in (PACKAGE / folder).rglob("*.py"):
+        names = {name for found in all_imported(file) for name in imported_names(found)}
+        assert not [name for name in names if name.startswith(tuple(forbidden.split()))], file
+
+
+def test_the_project_itself_uses_no_earlier_import_path():
+    earlier = {f"innerworks.{name}" for name in moved.MOVED}
+    for file in (*PACKAGE.rglob("*.py"), *ROOT.glob("stages/*.py")):
+        assert not imported_names(file) & earlier, file
 
 
 def test_bytecode_does_not_change_a_dependency(tmp_path, monkeypatch):

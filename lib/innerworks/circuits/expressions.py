@@ -6,9 +6,9 @@ import re
 from collections.abc import Mapping
 from typing import Any
 
-from innerworks.circuits import messages
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.scores import Circuit
+from innerworks.core.errors import InputError
 
 OWN = "own"
 """In a study: the circuit of the task on which the whole is measured."""
@@ -33,15 +33,21 @@ def circuit_of(text: str, graph: Graph, known: Mapping[str, Circuit]) -> Circuit
                 if name in known:
                     return known[name]
                 if "->" not in name and name not in graph.sources:
-                    raise messages.unknown_in_circuit(name, text, known, graph.sources)
+                    raise InputError(
+                        f"In the circuit {text!r}, {name!r} is none of {', '.join(known)}, and no node from "
+                        f"a0.h0 to {graph.sources[-1]}. To subtract, put spaces around the minus sign."
+                    )
                 return Circuit.named(graph, name)
             case ast.UnaryOp(op=ast.Invert(), operand=operand):
                 return ~value(operand)
             case ast.BinOp(left=left, op=op, right=right) if type(op) in _OPERATORS:
                 return _OPERATORS[type(op)](value(left), value(right))
-        raise messages.unreadable_circuit(text)
+        raise SyntaxError
 
     try:
         return value(ast.parse(_NAME.sub(placeholder, text).strip(), mode="eval").body)
     except (SyntaxError, RecursionError) as error:
-        raise messages.unreadable_circuit(text) from error
+        raise InputError(
+            f"The circuit {text!r:.200} cannot be read. Join names with ~, -, & and |, as in "
+            "`own - (a1.h0 | m0->logits)`."
+        ) from error

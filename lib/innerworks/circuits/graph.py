@@ -1,23 +1,28 @@
-"""What a layer reads and writes: the one place that knows its wiring.
+"""A Transformer's nodes and edges, numbered so that everything about the edges is one flat array.
 
-A model is a row of sublayers along the residual stream, between `input` and `logits`. Each has nodes (the
-heads, or the one MLP), and each node reads the stream at one or more inputs and adds its output to it.
-Nodes are numbered in the order in which they write, so whatever a sublayer reads is the sum of the first so
-many nodes. That count is all that the graph, the forward pass, attribution and patching know of the wiring.
+A model is a row of sublayers along the residual stream, between `input` and `logits`. A sublayer's nodes are
+its heads, or its one MLP. Each node reads the stream at one or more inputs and adds its output to it.
+
+An edge runs from a source (the output of `input`, a head or an MLP) to a destination (a head's q, k or v
+input, an MLP's input, or `logits`). Nodes are numbered in the order in which they write, so a sublayer reads
+the sum of the first so many. Edges are numbered by destination, then by source.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import groupby
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
-from torch import Tensor
 
-from innerworks.circuits import messages
+from innerworks.core.errors import InputError
 
-PerEdge = TypeVar("PerEdge", NDArray, Tensor)
+if TYPE_CHECKING:
+    from torch import Tensor
+
+PerEdge = TypeVar("PerEdge", NDArray, "Tensor")
 
 
 @dataclass(frozen=True)
@@ -44,8 +49,8 @@ SIDE_BY_SIDE = ((ATTENTION, MLP),)
 
 
 @dataclass(frozen=True)
-class Place:
-    """Where a sublayer, the input or the logits stand in the graph."""
+class NodeGroup:
+    """The nodes of one sublayer, or the input, or the logits, and where they stand in the graph."""
 
     role: Role
     layer: int
@@ -60,7 +65,7 @@ class Place:
 
     @property
     def count(self) -> int:
-        """Of its nodes."""
+        """How many nodes it has."""
         return self.nodes.stop - self.nodes.start
 
     @property
@@ -74,28 +79,24 @@ class Place:
         return slice(self.first_edge, self.first_edge + self.destinations * self.reads)
 
     def into(self, values: PerEdge) -> PerEdge:
-        """A view of a per-edge array at the edges into this place: [destinations, nodes that it reads]."""
+        """A view of a per-edge array at the edges into this group: [destinations, nodes that it reads]."""
         return values[self.edges].reshape(self.destinations, self.reads)
 
 
-def lay_out(layers: int, heads: int, parallel: bool = False, shared_norm: bool = False) -> list[Place]:
+def lay_out(layers: int, heads: int, parallel: bool = False, shared_norm: bool = False) -> list[NodeGroup]:
     """The input, every block's sublayers, and the logits."""
     steps = [(layer, roles) for layer in range(layers) for roles in (SIDE_BY_SIDE if parallel else WIRING)]
-    places = [Place(INPUT, -1, slice(0, 1), reads=0, first_edge=0)]
+    groups = [NodeGroup(INPUT, -1, slice(0, 1), reads=0, first_edge=0)]
     for layer, roles in [*steps, (layers, (LOGITS,))]:
-        written = places[-1].nodes.stop
+        written = groups[-1].nodes.stop
         for role in roles:
-            last = places[-1]
+            last = groups[-1]
             nodes = slice(last.nodes.stop, last.nodes.stop + (heads if role.per_head else 1))
-            places.append(Place(role, layer, nodes, written, last.edges.stop, shared_norm and role.per_head))
-    return places
+            groups.append(
+                NodeGroup(role, layer, nodes, written, last.edges.stop, shared_norm and role.per_head)
+            )
+    return groups
 
-
-# MERGED A Transformer's edges, numbered so that everything about them is one flat array.
-#
-# An edge runs from a source (the output of `input`, a head or an MLP) to a destination (a head's q, k or v
-# input, an MLP's input, or `logits`). Edges are numbered by destination, then by source, both in the order that
-# `block` lays out. A source has its node's number.
 
 Indices = NDArray[np.int64]
 
@@ -116,58 +117,60 @@ class Graph:
     """Whether a norm follows the sum of a layer's heads. It changes no edge, only which edges matter."""
 
     @cached_property
-    def places(self) -> list[Place]:
+    def node_groups(self) -> list[NodeGroup]:
         """The input, the sublayers, and the logits."""
         return lay_out(self.layers, self.heads, self.parallel, self.shared_norm)
 
     @property
-    def sublayers(self) -> list[Place]:
-        """The places between the input and the logits."""
-        return self.places[1:-1]
+    def sublayers(self) -> list[NodeGroup]:
+        """The groups between the input and the logits."""
+        return self.node_groups[1:-1]
 
     @property
-    def logits(self) -> Place:
-        """The last place, which reads every source."""
-        return self.places[-1]
+    def logits(self) -> NodeGroup:
+        """The last group, which reads every source."""
+        return self.node_groups[-1]
 
     @cached_property
-    def blocks(self) -> list[list[Place]]:
+    def blocks(self) -> list[list[NodeGroup]]:
         """The sublayers, layer by layer."""
-        return [list(places) for _, places in groupby(self.sublayers, key=lambda place: place.layer)]
+        return [list(groups) for _, groups in groupby(self.sublayers, key=lambda group: group.layer)]
 
     @cached_property
     def nodes(self) -> list[str]:
         """The names of the sources, and last `logits`."""
-        return [p.role.name.format(layer=p.layer, head=head) for p in self.places for head in range(p.count)]
+        return [
+            p.role.name.format(layer=p.layer, head=head) for p in self.node_groups for head in range(p.count)
+        ]
 
     @property
     def sources(self) -> list[str]:
-        """Names such as `input`, `a0.h1` and `m0`."""
+        """The names of the sources, such as `input`, `a0.h1` and `m0`."""
         return self.nodes[:-1]
 
     @cached_property
     def head_names(self) -> list[str]:
-        """Those of the nodes that are heads."""
-        return [name for place in self.places if place.role.per_head for name in self.nodes[place.nodes]]
+        """The names of all heads, such as `a0.h1`."""
+        return [name for group in self.node_groups if group.role.per_head for name in self.nodes[group.nodes]]
 
-    def require_heads(self, names: list[str]) -> None:
+    def require_heads(self, names: Iterable[str]) -> None:
         """Refuse a name that is no head of this graph."""
         if strangers := [name for name in names if name not in self.head_names]:
-            raise messages.no_such_head(strangers[0], self.head_names[-1])
+            raise InputError(f"{strangers[0]!r} is no head. This model's are a0.h0 to {self.head_names[-1]}.")
 
     @cached_property
     def destinations(self) -> list[str]:
-        """Names such as `a0.h1<q>`, `m0` and `logits`."""
+        """The names of the destinations, such as `a0.h1<q>`, `m0` and `logits`."""
         return [
-            f"{node}<{kind}>" if len(place.role.inputs) > 1 else node
-            for place in self.places
-            for kind in place.role.inputs
-            for node in self.nodes[place.nodes]
+            f"{node}<{kind}>" if len(group.role.inputs) > 1 else node
+            for group in self.node_groups
+            for kind in group.role.inputs
+            for node in self.nodes[group.nodes]
         ]
 
     @property
     def edges(self) -> int:
-        """How many there are."""
+        """How many edges the graph has."""
         return self.logits.edges.stop
 
     @cached_property
@@ -179,7 +182,7 @@ class Graph:
                 p.nodes.start + head,
                 DESTINATION_KINDS.index(kind),
             )
-            for p in self.places
+            for p in self.node_groups
             for row, kind in enumerate(p.role.inputs)
             for head in range(p.count)
         ]
@@ -201,19 +204,19 @@ class Graph:
 
     def locate(self, nodes: Indices) -> tuple[Indices, Indices, Indices]:
         """Each node's layer, its index in NODE_KINDS, and its number within its sublayer."""
-        table = [(p.layer, ROLES.index(p.role), head) for p in self.places for head in range(p.count)]
+        table = [(p.layer, ROLES.index(p.role), head) for p in self.node_groups for head in range(p.count)]
         layer, kind, head = np.array(table).T[:, nodes]
         return layer, kind, head
 
     def names(self, edges: Indices) -> NDArray[np.object_]:
-        """Such as `a0.h1->a3.h2<k>`."""
+        """The names of the edges with these numbers, such as `a0.h1->a3.h2<k>`."""
         sources, destinations = self.ends(edges)
         arrows = np.array([f"->{name}" for name in self.destinations], dtype=object)
         return np.array(self.sources, dtype=object)[sources] + arrows[destinations]
 
     @cached_property
     def _numbers(self) -> tuple[dict[str, int], dict[str, int]]:
-        """Of the sources and of the destinations, by name."""
+        """The numbers of the sources and of the destinations, by name."""
         return {n: i for i, n in enumerate(self.sources)}, {n: i for i, n in enumerate(self.destinations)}
 
     def edges_named(self, name: str) -> Indices:
@@ -221,15 +224,23 @@ class Graph:
         source, arrow, destination = (part.strip() for part in str(name).partition("->"))
         sources, destinations = self._numbers
         if source not in sources:
-            raise messages.no_such_source(source, self.sources)
+            raise InputError(
+                f"No edge starts at {source!r}. This model's sources are input, the heads a0.h0 to "
+                f"{self.sources[-2]}, and the MLPs m0 to {self.sources[-1]}. "
+                "An edge is written as in a0.h0->logits."
+            )
         if arrow and destination not in destinations:
-            raise messages.no_such_destination(destination, self.destinations)
+            raise InputError(
+                f"No edge ends at {destination!r}. This model's destinations are the heads' <q>, <k> and "
+                f"<v>, from a0.h0<q> to {self.destinations[-3]}, the MLPs m0 to {self.destinations[-2]}, "
+                "and logits."
+            )
         first_edges = self._destination_table[0]
         reading = np.diff(first_edges, append=self.edges) > sources[source]
         if not arrow:
             return first_edges[reading] + sources[source]
         if not reading[destinations[destination]]:
-            raise messages.edge_runs_backwards(source, destination)
+            raise InputError(f"There is no edge {source}->{destination}: {source} does not come before it.")
         return first_edges[[destinations[destination]]] + sources[source]
 
     def reach(self, mask: NDArray[np.bool_]) -> tuple[NDArray[np.bool_], NDArray[np.bool_]]:
@@ -237,11 +248,13 @@ class Graph:
         fed, read = np.zeros((2, len(self.nodes)), dtype=bool)
         fed[0] = read[-1] = True
         # [nodes, sources]: whether the source reaches any of the node's inputs.
-        links = [(p, np.any(p.into(mask).reshape(-1, p.count, p.reads), axis=0)) for p in self.places[1:]]
-        for place, linked in links:
-            fed[place.nodes] = (linked & fed[: place.reads]).any(axis=1)
-            fed[place.nodes] |= place.coupled and fed[place.nodes].any()
-        for place, linked in reversed(links):
-            read[place.nodes] |= place.coupled and read[place.nodes].any()
-            read[: place.reads] |= linked[read[place.nodes]].any(axis=0)
+        links = [
+            (p, np.any(p.into(mask).reshape(-1, p.count, p.reads), axis=0)) for p in self.node_groups[1:]
+        ]
+        for group, linked in links:
+            fed[group.nodes] = (linked & fed[: group.reads]).any(axis=1)
+            fed[group.nodes] |= group.coupled and fed[group.nodes].any()
+        for group, linked in reversed(links):
+            read[group.nodes] |= group.coupled and read[group.nodes].any()
+            read[: group.reads] |= linked[read[group.nodes]].any(axis=0)
         return fed, read

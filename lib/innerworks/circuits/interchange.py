@@ -12,7 +12,14 @@ from innerworks.core.files import reading, write_text
 
 
 def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune: bool = False) -> None:
-    """Write every edge's score and the circuit. That library prunes its circuits; `prune` does the same."""
+    """Write every edge's score, and whether the circuit holds it, for the hannamw/EAP-IG library.
+
+    Args:
+        path: The JSON file to write.
+        scores: The scores of all edges.
+        circuit: The edges that are marked `in_graph`.
+        prune: Leave out edges on no path from `input` to `logits`, as that library does with its circuits.
+    """
     graph = scores.graph
     require_same_graph(graph, circuit.graph)
     if prune:
@@ -38,7 +45,15 @@ def write_eap_graph(path: str | Path, scores: Scores, circuit: Circuit, *, prune
 
 
 def read_eap_graph(path: str | Path, *, prune: bool = False) -> tuple[Scores, Circuit]:
-    """The scores and the circuit of a graph file; with `prune`, without the circuit's dead ends."""
+    """Read a graph file of the hannamw/EAP-IG library.
+
+    Args:
+        path: The JSON file.
+        prune: Leave out the circuit's edges that lie on no path from `input` to `logits`.
+
+    Returns:
+        The scores and the circuit. The file does not say which metric, scorer or model gave them.
+    """
     with reading(path, "graph"):
         document = json.loads(Path(path).read_bytes())
         config, edges = document["cfg"], document["edges"]

@@ -2,15 +2,23 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from typing import Protocol
 
 import torch
 from torch import Tensor
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.weights import soft_cap
 from innerworks.circuits.pairs import AlignedPair
-from innerworks.core.fingerprint import fingerprint
+from innerworks.core.errors import InputError, require_choice
+
+
+class Unembedding(Protocol):
+    """What a metric needs of a model. States are the last tokens' residuals after the final norm, [B, d]."""
+
+    def logits(self, states: Tensor) -> Tensor:
+        """The logits of the whole vocabulary, [B, vocabulary], in float32."""
+
+    def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """The logits of only these tokens, [B, K], which takes far less work."""
 
 
 @dataclass(frozen=True)
@@ -38,11 +46,9 @@ class Metric:
     """A differentiable number per pair."""
 
     name: str
-    measure: Callable[[Model, Tensor, Answers], Tensor]
+    measure: Callable[[Unembedding, Tensor, Answers], Tensor]
     """From the last tokens' residuals after the final norm, [B, d], to [B]."""
     compares_with_clean: bool = False
-    fingerprint: Callable[[Model, Sequence[AlignedPair]], str] | None = None
-    """Tells it from another metric of the same name, so that neither takes up the other's unfinished work."""
 
 
 OfLogits = Callable[[Tensor, Sequence[AlignedPair]], Tensor]
@@ -50,20 +56,16 @@ OfLogits = Callable[[Tensor, Sequence[AlignedPair]], Tensor]
 WantedMetric = str | Metric | OfLogits | None
 
 
-def _logit_difference(model: Model, x: Tensor, answers: Answers) -> Tensor:
-    """Only the answers' rows of the unembedding are multiplied."""
-    head = model.unembedding
-    logits = torch.linalg.vecdot(head.weight[answers.tokens].float(), x[:, None])
-    logits = logits if head.bias is None else logits + head.bias[answers.tokens]
-    return (soft_cap(logits, model.logit_cap) * answers.signs).sum(-1)
+def _logit_difference(model: Unembedding, x: Tensor, answers: Answers) -> Tensor:
+    return (model.logits_of(x, answers.tokens) * answers.signs).sum(-1)
 
 
-def _probability_difference(model: Model, x: Tensor, answers: Answers) -> Tensor:
+def _probability_difference(model: Unembedding, x: Tensor, answers: Answers) -> Tensor:
     probabilities = model.logits(x).softmax(-1)
     return (probabilities.gather(1, answers.tokens) * answers.signs).sum(-1)
 
 
-def _negative_kl(model: Model, x: Tensor, answers: Answers) -> Tensor:
+def _negative_kl(model: Unembedding, x: Tensor, answers: Answers) -> Tensor:
     """-KL(clean run ‖ this run) over the whole vocabulary, so that higher is better here too."""
     assert answers.clean is not None
     return (answers.clean.exp() * (model.logits(x).log_softmax(-1) - answers.clean)).sum(-1)
@@ -81,17 +83,16 @@ def _of_logits(function: OfLogits) -> Metric:
     def checked(logits: Tensor, pairs: Sequence[AlignedPair]) -> Tensor:
         values = function(logits, pairs)
         if not isinstance(values, Tensor) or values.shape != (len(pairs),):
-            raise messages.metric_of_other_shape(name, values, len(pairs))
+            is_tensor = isinstance(values, Tensor)
+            given = f"one of shape {tuple(values.shape)}" if is_tensor else type(values).__name__
+            raise InputError(
+                f"The metric {name} must give a tensor with a number per pair, ({len(pairs)},), not {given}."
+            )
         if logits.requires_grad and not values.requires_grad:
-            raise messages.metric_without_gradient(name)
+            raise InputError(f"The metric {name} has no gradient at the logits, so it cannot score edges.")
         return values.float()
 
-    return Metric(
-        name,
-        lambda model, x, answers: checked(model.logits(x), answers.pairs),
-        False,
-        lambda *_: fingerprint(function),
-    )
+    return Metric(name, lambda model, x, answers: checked(model.logits(x), answers.pairs))
 
 
 def choose_metric(pairs: Sequence[AlignedPair], wanted: WantedMetric = None) -> Metric:
@@ -101,9 +102,20 @@ def choose_metric(pairs: Sequence[AlignedPair], wanted: WantedMetric = None) -> 
         return PROB_DIFF if has_sets else LOGIT_DIFF
     if callable(wanted):
         return _of_logits(wanted)
-    if not isinstance(wanted, Metric) and wanted not in METRICS:
-        raise messages.unknown("metric", wanted, METRICS)
+    if not isinstance(wanted, Metric):
+        require_choice("metric", wanted, METRICS)
     metric = wanted if isinstance(wanted, Metric) else METRICS[wanted]
     if metric is LOGIT_DIFF and has_sets:
-        raise messages.logits_of_sets()
+        raise InputError(
+            "'logit_diff' compares two tokens, but a pair has a set of answers. Use 'prob_diff'."
+        )
     return metric
+
+
+def metric_or_recorded(wanted: WantedMetric, recorded: str | None) -> WantedMetric:
+    """The wanted metric, or else the one that scores recorded. Of a user's function only the name is kept."""
+    if wanted is None and recorded is not None and recorded not in METRICS:
+        raise InputError(
+            f"The circuit was found by your metric {recorded}. Pass that, or another, as `metric`."
+        )
+    return wanted or recorded

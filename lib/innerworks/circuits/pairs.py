@@ -1,13 +1,12 @@
 """Minimal pairs as text, and their alignment to a tokenizer."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from functools import cache, cached_property
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
-from innerworks.circuits import messages
-from innerworks.core.errors import InputError
+from innerworks.circuits.spacing import gap_between
+from innerworks.core.errors import InputError, UnusablePair, warn
 
 Answer = tuple[str | int, ...]
 """One answer or a set of them. Integers are token ids."""
@@ -17,22 +16,31 @@ FirstToken = int | None | Literal["default"]
 
 MAX_PROMPT_TOKENS = 4096
 _MAX_PROMPT_CHARACTERS = 32 * MAX_PROMPT_TOKENS  # checked first, as tokenizing a huge prompt is slow
+_PROBLEMS_SHOWN = 10
 
 
 @dataclass(frozen=True, init=False)
 class Pair:
-    """Two prompts of equal token length. `correct` follows the clean one, `incorrect` the corrupted one."""
+    """A minimal pair: two prompts that differ a little, and the answer that each calls for.
+
+    For example, `Pair("The keys", "The key", " are", " is")`. The prompts must have equally many tokens.
+
+    Args:
+        clean: The prompt on which the model should give `correct`.
+        corrupted: The prompt on which it should give `incorrect`.
+        correct, incorrect: Text, a token id, or a list of these where several answers count.
+        origin: Where the pair came from, such as a file and a line. Messages name it.
+        tokenizer: The hub id or folder of the tokenizer that made any token ids.
+        verbatim: Take the answers exactly as written, without restoring a space before them.
+    """
 
     clean: str
     corrupted: str
     correct: Answer
     incorrect: Answer
     origin: str = field(compare=False)
-    """Where the pair came from, for messages."""
     tokenizer: str | None
-    """The hub id or folder of the tokenizer that made any token ids."""
     verbatim: bool
-    """Whether to take answers exactly as written, without restoring a leading space."""
 
     def __init__(
         self,
@@ -65,6 +73,10 @@ class AlignedPair:
         return common_length([self.clean, self.corrupted])
 
 
+LONG_PAIR = AlignedPair((0,) * 100, (1,) * 100, (0,), (1,))
+"""It stands in for pairs that are not known yet, when memory is checked."""
+
+
 def common_length(sequences: Sequence[Sequence[int]]) -> int:
     """The length of the longest prefix that all sequences share."""
     # What the first and the last in sorted order share, all between them share too.
@@ -76,6 +88,12 @@ def _encode(tokenizer: Any, text: str) -> list[int]:
     return tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
 
 
+def _shown(tokenizer: Any, ids: Sequence[int]) -> str:
+    """The last tokens as a list of texts, for a message. It follows the pair's place in its file."""
+    texts = [tokenizer.decode([token]) for token in ids[-40:]]
+    return f"{'... ' if len(ids) > len(texts) else ''}{texts}"
+
+
 @cache
 def _vocabulary(name: str) -> dict[int, str]:
     from transformers import AutoTokenizer
@@ -83,20 +101,33 @@ def _vocabulary(name: str) -> dict[int, str]:
     try:
         tokenizer: Any = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
     except (OSError, ValueError) as error:
-        raise messages.no_such_tokenizer(name, error) from error
+        raise InputError(
+            f"the tokenizer {name!r} that made the ids cannot be loaded: {str(error).splitlines()[0]}"
+        ) from error
     return {token_id: token for token, token_id in tokenizer.get_vocab().items()}
 
 
 def _checked_id(pair: Pair, token_id: int, tokenizer: Any) -> int:
     """An id says nothing of its tokenizer, and any small number is some token. So the maker must be named."""
     if not 0 <= token_id < len(tokenizer):
-        raise messages.id_out_of_range(token_id, tokenizer)
+        raise UnusablePair(
+            "a token id is not this model's",
+            f"token id {token_id} is outside the model's vocabulary of {len(tokenizer)}, so it comes from "
+            "another tokenizer. Give the answers as text.",
+        )
     if pair.tokenizer is None:
-        raise messages.id_without_tokenizer(token_id, tokenizer)
+        raise InputError(
+            f"the answer is a token id, {token_id}, which this model reads as {_shown(tokenizer, [token_id])}"
+            ". Name the tokenizer that made it with the option `tokenizer`, or give the answers as text."
+        )
     if pair.tokenizer != tokenizer.name_or_path:
         ours, theirs = tokenizer.convert_ids_to_tokens(token_id), _vocabulary(pair.tokenizer).get(token_id)
         if theirs != ours:
-            raise messages.id_of_another_token(token_id, pair.tokenizer, theirs, ours)
+            raise UnusablePair(
+                "a token id is not this model's",
+                f"token id {token_id} is {theirs!r} for {pair.tokenizer} but {ours!r} for this model. "
+                "Give the answers as text.",
+            )
     return token_id
 
 
@@ -110,7 +141,7 @@ def _answer_tokens(pair: Pair, answer: str | int, prompt: list[int], tokenizer: 
     if not isinstance(answer, str):
         return [_checked_id(pair, answer, tokenizer)]
     if not answer:
-        raise messages.empty_answer()
+        raise UnusablePair("an answer is empty", "an answer is empty.")
     if not pair.verbatim:
         answer = gap_between(pair.clean, answer).text + answer
     # In context, since SentencePiece tokenizers put a space before a text that stands alone.
@@ -118,13 +149,21 @@ def _answer_tokens(pair: Pair, answer: str | int, prompt: list[int], tokenizer: 
         return ids
     together = _encode(tokenizer, pair.clean + answer)
     if pair.clean.endswith(" ") and not pair.verbatim:
-        raise messages.trailing_space(tokenizer, together)
+        raise UnusablePair(
+            "the prompt ends in a space",
+            "the prompt ends in a space that the tokenizer joins to the answer: "
+            f"{_shown(tokenizer, together)}. Move the space to the answer.",
+        )
     # The answer merges with the prompt's last token. Find it a context that it does not merge with.
     for before in ("", "\n", "."):
         ids = _continuation(tokenizer, before, _encode(tokenizer, before), answer)
         if ids and tokenizer.decode(prompt + ids) == tokenizer.decode(together):
             return ids
-    raise messages.merging_answer(tokenizer, answer, together)
+    raise UnusablePair(
+        "the answer merges with the prompt",
+        f"the tokenizer merges the answer {answer!r} with the end of the prompt, "
+        f"{_shown(tokenizer, together)}, and has no token for it alone. End the prompt between two words.",
+    )
 
 
 def default_first_token(tokenizer: Any, config: Any = None) -> int | None:
@@ -151,39 +190,60 @@ def align_pair(
     pair: Pair, tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS, first: FirstToken = "default"
 ) -> AlignedPair:
     """Tokenize a pair. Tokens that all answers start with join the prompts, and the next ones are scored."""
+    too_long = UnusablePair(
+        "a prompt is too long", f"a prompt is longer than the limit of {max_tokens} tokens."
+    )
     if max(len(pair.clean), len(pair.corrupted)) > _MAX_PROMPT_CHARACTERS:
-        raise messages.too_long(max_tokens)
+        raise too_long
     clean, corrupted = _encode(tokenizer, pair.clean), _encode(tokenizer, pair.corrupted)
     if len(clean) != len(corrupted):
-        raise messages.unequal_prompts(tokenizer, clean, corrupted)
+        raise UnusablePair(
+            "the prompts differ in token length",
+            f"the clean prompt has {len(clean)} tokens, {_shown(tokenizer, clean)}, and the corrupted one "
+            f"{len(corrupted)}, {_shown(tokenizer, corrupted)}. They must be equally long.",
+        )
     if clean == corrupted:
-        raise messages.same_prompts(tokenizer, clean)
+        raise UnusablePair(
+            "the prompts are the same",
+            f"the clean and corrupted prompts are the same: {_shown(tokenizer, clean)}.",
+        )
     if not pair.correct or not pair.incorrect:
-        raise messages.empty_set()
+        raise UnusablePair("an answer is empty", "a set of answers is empty.")
 
     sides = [
         [_answer_tokens(pair, answer, clean, tokenizer) for answer in side]
         for side in (pair.correct, pair.incorrect)
     ]
+
+    def unusable(reason: str, problem: str) -> UnusablePair:
+        shown = (", ".join(_shown(tokenizer, ids) for ids in side) for side in sides)
+        return UnusablePair(reason, f"{problem}: {' against '.join(shown)}.")
+
     answers = sides[0] + sides[1]
     shared = common_length(answers)
     if any(ids in sides[1] for ids in sides[0]):
-        raise messages.same_answers(tokenizer, sides)
+        raise unusable(
+            "an answer is both correct and incorrect", "the same answer is both correct and incorrect"
+        )
     # -1 stands for an answer that ends with the shared tokens, and so has none of its own to score.
     correct, incorrect = ({ids[shared] if len(ids) > shared else -1 for ids in side} for side in sides)
     if -1 in correct | incorrect or correct & incorrect:
-        raise messages.no_telling_token(tokenizer, sides)
+        raise unusable(
+            "no next token tells the answers apart", "no single next token tells the answers apart"
+        )
 
     written = pair.correct + pair.incorrect  # GPT-2's unknown token is also its EOS, which may be meant
     if tokenizer.unk_token_id in correct | incorrect and not any(
         not isinstance(answer, str) or tokenizer.unk_token in answer for answer in written
     ):
-        raise messages.unknown_answer(tokenizer, sides)
+        raise unusable(
+            "an answer is unknown to the tokenizer", "the tokenizer reads an answer as its unknown token"
+        )
 
     opening = _opening(tokenizer, first, clean, corrupted)
     prompts = [(*opening, *ids, *answers[0][:shared]) for ids in (clean, corrupted)]
     if len(prompts[0]) > max_tokens:
-        raise messages.too_long(max_tokens)
+        raise too_long
     return AlignedPair(prompts[0], prompts[1], tuple(sorted(correct)), tuple(sorted(incorrect)))
 
 
@@ -191,7 +251,12 @@ def _tell_open_gap(pairs: Sequence[Pair]) -> None:
     for pair in pairs:
         for answer in () if pair.verbatim else pair.correct[:1]:
             if isinstance(answer, str) and (gap := gap_between(pair.clean, answer)).is_open:
-                messages.warn_open_gap(pair.origin, pair.clean, gap.text, answer)
+                warn(
+                    f"{pair.origin + ': ' if pair.origin else ''}The answers are scored "
+                    f"{'after' if gap.text else 'without'} a space, as in "
+                    f"{pair.clean[-30:] + gap.text + answer!r}. To choose for yourself, write them as they "
+                    "should be and use `verbatim`."
+                )
                 return
 
 
@@ -200,61 +265,17 @@ def align(
 ) -> list[AlignedPair]:
     """Tokenize all pairs, or name the ones that cannot be used. None is ever dropped."""
     if not pairs:
-        raise messages.no_pairs()
+        raise InputError("There are no pairs.")
     aligned, problems = [], []
     for number, pair in enumerate(pairs, start=1):
         try:
             aligned.append(align_pair(pair, tokenizer, max_tokens, first))
         except InputError as error:
-            problems.append((number, pair.origin, error))
-            if len(problems) == messages.PROBLEMS_SHOWN:
+            problems.append(f"{pair.origin or f'pair {number}'}: {error}")
+            if len(problems) == _PROBLEMS_SHOWN:
+                problems.append(f"(stopped after {number} of {len(pairs)} pairs)")
                 break
     if problems:
-        raise messages.unusable_pairs(problems, len(pairs))
+        raise InputError("Some pairs cannot be used with this model:\n  " + "\n  ".join(problems))
     _tell_open_gap(pairs)
     return aligned
-
-
-# MERGED Whether a space belongs between a prompt and an answer that is written without one.
-#
-# Spreadsheets and CSV writers trim the space that starts most answers, and a token without its space is another
-# token. So a space is restored wherever running text would have one.
-
-# Thai to Myanmar, Khmer, CJK punctuation with kana, Han, and full-width forms. Korean has spaces.
-_UNSPACED = (
-    "[\u0e00-\u109f\u1780-\u17ff\u3000-\u312f\u3400-\u9fff\uf900-\ufaff\uff00-\uff9f\U00020000-\U0003ffff]"
-)
-_OPERATOR = "[=+*<>^×÷→]"
-
-
-class Gap(NamedTuple):
-    """What goes before the answer."""
-
-    text: str
-    is_open: bool = False
-    """Whether the other choice is as plausible, so that the user should hear of this one."""
-
-
-# How the prompt ends, how the answer starts, and the gap. The first rule that fits decides.
-_RULES = [
-    (re.compile(rf"(?:{ending})\Z"), re.compile(start), gap)
-    for ending, start, gap in (
-        (r"""[\s(\[{\-/$“‘]|(^|\s)["']""", "", Gap("")),
-        ("", r"[.,;:!?%)\]}'’”]", Gap("")),
-        (_UNSPACED, "", Gap("")),
-        (rf"{_UNSPACED}\S*", _UNSPACED, Gap("")),  # a digit or a Latin name within such a text
-        (r"\d \d+", r"\d", Gap(" ", is_open=True)),  # a row of numbers
-        (r"\d", r"\d", Gap("")),  # the rest of a number
-        (r"\d[.:]|\d,\d+,", r"\d", Gap("", is_open=True)),  # decimals, minutes, or a row without spaces
-        (rf"\s-?{_OPERATOR}+", "", Gap(" ", is_open=True)),  # an operator is spaced alike on both sides
-        (_OPERATOR, "", Gap("", is_open=True)),
-    )
-]
-
-
-def gap_between(prompt: str, answer: str) -> Gap:
-    """A space or nothing."""
-    if answer[:1].isspace():
-        return Gap("")
-    ending = prompt[-40:]
-    return next((gap for end, start, gap in _RULES if end.search(ending) and start.match(answer)), Gap(" "))

@@ -6,20 +6,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass, replace
 from fractions import Fraction
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from innerworks.circuits import messages
 from innerworks.circuits.graph import Graph, Indices
+from innerworks.core.errors import InputError, warn
 from innerworks.core.files import reading
 from innerworks.core.tensors import load_tensors, save_tensors
-
-if TYPE_CHECKING:
-    from innerworks.circuits.backends.base import Model
 
 
 @dataclass(frozen=True)
@@ -28,10 +25,13 @@ class ModelId:
 
     name: str
     weights: str
-    """A hash of their values."""
+    """A hash of their bytes. Earlier releases stored a shorter hash, of the sums of their rows."""
     dtype: str
     first_token: str
     """What went before every prompt; empty for nothing."""
+
+    def __str__(self) -> str:
+        return f"{self.name} (weights {self.weights[:8]}, {self.dtype}, first token {self.first_token!r})"
 
 
 def _origin(found: "Circuit | Scores") -> dict[str, Any]:
@@ -47,25 +47,37 @@ def _read_origin(meta: dict[str, Any]) -> dict[str, Any]:
 
 @dataclass(frozen=True, eq=False)
 class Circuit:
-    """A set of edges, as one flag per edge of the graph."""
+    """A set of edges. `Scores.top` selects one, and `Circuit.named` builds one from names.
+
+    `~a` holds all other edges, and `a & b`, `a | b` and `a - b` combine two. `len(a)` counts the edges.
+
+    Attributes:
+        graph: The model's nodes and edges.
+        mask: For each edge of the graph, whether the circuit holds it.
+        metric, method, model: Those of the scores that it was selected from, if it was.
+    """
 
     graph: Graph
     mask: NDArray[np.bool_]
     metric: str | None = None
-    """This and the next two are those of the scores that it was selected from, if it was."""
     method: str | None = None
     model: ModelId | None = None
 
     @classmethod
     def from_edges(cls, graph: Graph, edges: Indices) -> "Circuit":
-        """The circuit of the edges with these numbers."""
+        """Build the circuit of `graph` that holds the edges with the numbers `edges`."""
         mask = np.zeros(graph.edges, dtype=bool)
         mask[edges] = True
         return cls(graph, mask)
 
     @classmethod
     def named(cls, graph: Graph, names: str | Iterable[str]) -> "Circuit":
-        """The circuit of edges such as `a9.h9->logits`, and of all the edges out of nodes such as `a8.h6`."""
+        """Build a circuit from names.
+
+        Args:
+            graph: The model's graph, `model.graph`.
+            names: Edges such as `a9.h9->logits`. A node such as `a8.h6` stands for all the edges out of it.
+        """
         edges = map(graph.edges_named, [names] if isinstance(names, str) else names)
         return cls.from_edges(graph, np.concatenate([np.zeros(0, dtype=np.int64), *edges]))
 
@@ -115,23 +127,26 @@ class Circuit:
         return hashlib.sha256(np.packbits(self.mask).tobytes()).hexdigest()
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for each of its edges, with the name under `edge`."""
+        """Return a table with a row for each edge of the circuit, and its name in the column `edge`."""
         return pd.DataFrame({"edge": self.graph.names(self.edges)})
 
     def prune(self) -> "Circuit":
-        """Keep only edges on a path from `input` to `logits`. Under corrupted ablation no other matters."""
+        """Return the circuit without the edges that lie on no path from `input` to `logits`.
+
+        Under corrupted ablation such edges change nothing, so faithfulness stays the same.
+        """
         fed, read = self.graph.reach(self.mask)
         sources, destinations = self.graph.ends(self.edges)
         useful = fed[sources] & read[self.graph.node_of(destinations)]
         return replace(self, mask=Circuit.from_edges(self.graph, self.edges[useful]).mask)
 
     def save(self, path: str | Path) -> None:
-        """Write a safetensors file."""
+        """Write the circuit and its origin to `path`, as a safetensors file."""
         save_tensors(path, "circuit", {"edges": torch.from_numpy(self.edges)}, _origin(self))
 
     @classmethod
     def load(cls, path: str | Path) -> "Circuit":
-        """Read what `save` wrote, in this release or an earlier one."""
+        """Read the file that `save` wrote to `path`, in this release or an earlier one."""
         tensors, meta = load_tensors(path, "circuit")
         with reading(path, "circuit"):
             circuit = cls.from_edges(Graph(**meta["graph"]), tensors["edges"].numpy())
@@ -141,7 +156,8 @@ class Circuit:
 def circuit_size(graph: Graph, share: float) -> int:
     """floor(share x edges), with the share read as the decimal that was typed: 0.29 of 100 is 29."""
     if not 0 <= share <= 1:
-        raise messages.bad_share(share)
+        hint = " For a number of edges, write `top(edges=...)`." * (share > 1)
+        raise InputError(f"A circuit's share of the edges lies between 0 and 1, not {share}.{hint}")
     return math.floor(Fraction(str(share)) * graph.edges)
 
 
@@ -157,17 +173,22 @@ def top_mask(values: NDArray, size: int) -> NDArray[np.bool_]:
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Scores:
-    """A score per edge, kept as sums over folds of the pairs so that the pairs can be resampled."""
+    """A score for every edge, from `attribute` or `learn`. `values` has them, and `top` selects a circuit.
+
+    Attributes:
+        graph: The model's nodes and edges.
+        sums: [folds, edges]. Scores are kept as sums over folds of the pairs, so that the pairs can be
+            resampled. Pair i lies in fold i mod folds.
+        counts: The number of pairs in each fold.
+        metric, method: The names of the metric and of the scorer. None for scores from another tool.
+        model: The model that gave the scores, where it is known.
+    """
 
     graph: Graph
     sums: NDArray[np.float32]
-    """[folds, edges]. Pair i lies in fold i mod folds."""
     counts: tuple[int, ...]
-    """Pairs per fold."""
     metric: str | None = None
-    """The name of the metric. None where it is not known, as for scores from another tool."""
     method: str | None = None
-    """The name of the scorer, likewise."""
     model: ModelId | None = None
 
     def __repr__(self) -> str:
@@ -175,48 +196,58 @@ class Scores:
 
     @property
     def values(self) -> NDArray[np.float32]:
-        """Each edge's mean over the pairs."""
+        """Each edge's score, which is its mean over the pairs, in the graph's order of edges."""
         return self.sums.sum(axis=0) / np.float32(sum(self.counts))
 
     def of_folds(self, folds: Indices) -> "Scores":
-        """The scores that these folds alone give. A fold may be named more than once."""
+        """Return the scores of only the pairs in `folds`, a list of fold numbers that may repeat."""
         weights = np.bincount(folds, minlength=len(self.counts))
         sums = weights.astype(np.float32) @ self.sums
         return replace(self, sums=sums[None], counts=(int(weights @ self.counts),))
 
     def top(self, share: float | None = None, *, edges: int | None = None, absolute: bool = True) -> Circuit:
-        """The circuit of the highest-scoring edges, not pruned: a share of all, or a number of `edges`."""
-        if share is not None and edges is None:
-            edges = circuit_size(self.graph, share)
-        elif (
-            share is not None or not isinstance(edges, int | np.integer) or not 0 <= edges <= self.graph.edges
-        ):
-            raise messages.bad_size(share, edges, self.graph.edges)
+        """Select the circuit of the highest-scoring edges. Give either `share` or `edges`.
+
+        Args:
+            share: The circuit's size as a share of all edges, such as 0.025. It is rounded down.
+            edges: The circuit's size as a number of edges.
+            absolute: Rank by the score's magnitude, so that edges which work against the task count too.
+
+        Returns:
+            A circuit of exactly that size. It is not pruned.
+        """
+        if (share is None) == (edges is None):
+            raise InputError("Give either a share of the edges, or their number as `edges`.")
+        edges = edges if share is None else circuit_size(self.graph, share)
+        if not isinstance(edges, int | np.integer) or not 0 <= edges <= self.graph.edges:
+            most = self.graph.edges
+            raise InputError(f"`edges` is a whole number from 0 to this graph's {most}, not {edges!r}.")
         mask = top_mask(np.abs(self.values) if absolute else self.values, int(edges))
         return Circuit(self.graph, mask, self.metric, self.method, self.model)
 
     def nodes(self) -> pd.DataFrame:
-        """A row for every source: `node`, and as `score` the signed sum of the edges out of it.
+        """Return the score of each head and MLP: the signed sum of the scores of the edges that leave it.
 
-        For attribution, that estimates what the metric loses when the node's whole output is corrupted.
+        The table has the columns `node` and `score`. For attribution, the score estimates what the metric
+        loses when the node's whole output is corrupted.
         """
         values, sums = self.values, np.zeros(len(self.graph.sources))
-        for place in self.graph.places[1:]:
-            sums[: place.reads] += place.into(values).sum(axis=0, dtype=np.float64)
+        for group in self.graph.node_groups[1:]:
+            sums[: group.reads] += group.into(values).sum(axis=0, dtype=np.float64)
         return pd.DataFrame({"node": self.graph.sources, "score": sums})
 
     def to_frame(self) -> pd.DataFrame:
-        """A row for every edge of the graph: `edge` and `score`."""
+        """Return a table with a row for every edge of the graph, and the columns `edge` and `score`."""
         return pd.DataFrame({"edge": self.graph.names(np.arange(self.graph.edges)), "score": self.values})
 
     def save(self, path: str | Path) -> None:
-        """Write a safetensors file, with the folds kept apart."""
+        """Write the scores and their origin to `path`, as a safetensors file that keeps the folds apart."""
         meta = _origin(self) | {"counts": self.counts}
         save_tensors(path, "edge-scores", {"sums": torch.from_numpy(self.sums)}, meta)
 
     @classmethod
     def load(cls, path: str | Path) -> "Scores":
-        """Read what `save` wrote, in this release or an earlier one."""
+        """Read the file that `save` wrote to `path`, in this release or an earlier one."""
         tensors, meta = load_tensors(path, "edge-scores")
         with reading(path, "edge-scores"):
             graph, counts = Graph(**meta["graph"]), tuple(meta["counts"])
@@ -224,43 +255,51 @@ class Scores:
 
 
 def require_circuit(circuit: object) -> None:
-    """Refuse scores, or anything else, in a circuit's place."""
+    """Refuse scores, or anything else, in a circuit's group."""
     if not isinstance(circuit, Circuit):
-        raise messages.not_a_circuit(circuit)
+        raise InputError(
+            f"A circuit is needed, not {type(circuit).__name__}. `scores.top(share)` selects one."
+        )
 
 
 def require_scores(scores: object) -> None:
     """Refuse a circuit, or anything else, in the place of scores."""
     if not isinstance(scores, Scores):
-        raise messages.not_scores(scores)
-
-
-def require_circuit_of(model: "Model", circuit: Circuit) -> None:
-    """Refuse what is no circuit in this model's graph, and warn if it was found in other weights."""
-    require_circuit(circuit)
-    require_same_graph(model.graph, circuit.graph)
-    expect_same_model(circuit.model, circuit.model and model.identity)
+        raise InputError(f"Scores are needed, from `attribute` or `learn`, not {type(scores).__name__}.")
 
 
 def require_same_graph(first: Graph, second: Graph) -> None:
     """Refuse to mix what was found in models of different shapes."""
     if first != second:
-        raise messages.different_models(first, second)
+        raise InputError(f"These come from different models: {first} and {second}.")
 
 
 def expect_same_model(first: ModelId | None, second: ModelId | None) -> None:
     """Only warn of other weights in the same shape: comparing a model with its fine-tune is a real use."""
-    if first and second and replace(first, name=second.name) != second:
-        messages.warn_other_model(first, second)
+    if not (first and second):
+        return
+    if len(first.weights) == len(second.weights):
+        same_weights = first.weights == second.weights
+    else:  # the two kinds of hash cannot be compared
+        same_weights = Path(first.name).name == Path(second.name).name
+    if not same_weights or (first.dtype, first.first_token) != (second.dtype, second.first_token):
+        warn(f"A circuit of {first} is used with another model of the same shape: {second}.")
 
 
 def iou(first: Circuit, second: Circuit) -> float:
-    """Equation 3: shared edges over edges in either circuit. Two empty circuits are equal, so give 1."""
+    """Measure how far two circuits overlap, as intersection over union (the paper's equation 3).
+
+    Args:
+        first, second: Circuits in models of the same shape.
+
+    Returns:
+        The number of edges in both over the number in either, from 0 to 1. Two empty circuits give 1.
+    """
     require_circuit(first)
     require_circuit(second)
     require_same_graph(first.graph, second.graph)
     expect_same_model(first.model, second.model)
     union = np.count_nonzero(first.mask | second.mask)
     if not union:
-        messages.warn_empty_circuits()
+        warn("Both circuits are empty, so their IoU of 1 says nothing. Choose a larger share.")
     return float(np.count_nonzero(first.mask & second.mask) / union) if union else 1.0

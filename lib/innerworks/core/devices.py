@@ -12,6 +12,8 @@ from innerworks.core.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+_USABLE = 0.85  # of a device's memory
+
 
 def _unusable(card: str, reason: str) -> InputError:
     return InputError(
@@ -99,3 +101,20 @@ def total_memory(device: torch.device) -> int:
     if container_limit.exists() and (limit := container_limit.read_text().strip()).isdigit():
         total = min(total, int(limit))
     return total // int(os.environ.get("LOCAL_WORLD_SIZE", 1))
+
+
+def usable_memory(device: torch.device) -> float:
+    """Bytes that work may plan to use. The rest is for the runtime and for fragmentation."""
+    return _USABLE * total_memory(device)
+
+
+def require_room(
+    model: str, needed: int, device: torch.device, what: str = "one pair of this length"
+) -> None:
+    """Refuse work of this many bytes with the named model if the device cannot hold it."""
+    if device.type != "meta" and needed > usable_memory(device):
+        raise InputError(
+            f"The model {model} needs a device with {needed / _USABLE / 2**30:.1f} GiB for {what}, and "
+            f"{device} has {total_memory(device) / 2**30:.1f} GiB. Use bfloat16, shorter prompts, a smaller "
+            "model or a larger device."
+        )

@@ -2,6 +2,7 @@
 
 import logging
 import warnings
+from collections.abc import Collection
 
 
 class InputError(ValueError):
@@ -28,3 +29,21 @@ class UnusablePair(InputError):
     def __init__(self, reason: str, message: str) -> None:
         super().__init__(message)
         self.reason = reason
+
+
+def warn(text: str) -> None:
+    """Tell the user that the work goes on, but may not measure what they mean."""
+    warnings.warn(text, InputWarning, stacklevel=2)
+
+
+def require_choice(what: str, value: object, choices: Collection[str]) -> None:
+    """Refuse an argument that is none of the choices, and list them."""
+    if value not in choices:
+        raise InputError(f"The {what} is {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def require_positive(**counts: int) -> None:
+    """Refuse these arguments if one of them is below 1."""
+    if min(counts.values()) < 1:
+        names, values = " and ".join(counts), " and ".join(map(str, counts.values()))
+        raise InputError(f"{names} must be at least 1, not {values}.")

@@ -115,7 +115,15 @@ def write_table(path: str | Path, frame: "pd.DataFrame") -> None:
 
 
 def read_table(path: str | Path, *, text: tuple[str, ...] = ()) -> "pd.DataFrame":
-    """Read what `write_table` wrote. Only an empty cell is missing; `text` columns never become numbers."""
+    """Read a result table, such as those under `metrics/`, of any release so far.
+
+    Args:
+        path: The CSV file. Only an empty cell counts as missing.
+        text: Columns that stay text even where they look like numbers.
+
+    Returns:
+        The table, without its version column and with the apostrophes that guard spreadsheets removed.
+    """
     import pandas as pd
 
     def unescape(cell: Any) -> Any:
@@ -154,13 +162,10 @@ def value_hash(value: Any) -> str:
     return hashlib.sha256(json.dumps(value, sort_keys=True, default=str).encode()).hexdigest()
 
 
-# MERGED Bytes to text, for every file that a user brings.
-
-
 def decode(
     data: bytes, name: str | Path, encoding: str | None = None, remedy: str = "Save the file as UTF-8."
 ) -> str:
-    """UTF-8, UTF-16 or UTF-32, or else `encoding`, as text with `\\n` for every line end."""
+    """Decode UTF-8, UTF-16 or UTF-32, or else `encoding`, into text with `\\n` for every line end."""
     unicode = json.detect_encoding(data)  # plain "utf-8" is its answer when the bytes show nothing
     codec = encoding if encoding and unicode == "utf-8" else unicode
     try:

@@ -18,9 +18,13 @@ _KIND = "resume-state"
 
 
 class Checkpoint:
-    """A place for the state of one piece of work. Without a path it keeps nothing.
+    """A place for the state of one piece of unfinished work.
 
-    Work saves under `keyed`, so that one checkpoint can be given to other work without harm.
+    Work saves under `keyed`, so one checkpoint can be given to other work without harm.
+
+    Args:
+        path: The folder for the state. Without one, nothing is kept.
+        every: The least number of seconds between two saves.
     """
 
     def __init__(self, path: str | Path | None = None, *, every: float = 30.0) -> None:

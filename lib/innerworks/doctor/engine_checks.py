@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from innerworks import circuits
-from innerworks.circuits.backends.native.memory import weight_bytes
 from innerworks.circuits.methods.verification import deviation
 from innerworks.circuits.models.checks import require_fit
 from innerworks.circuits.pairs import AlignedPair
@@ -100,4 +99,4 @@ def at_full_size(config: dict[str, Any], device: torch.device) -> Finding:
     )
     if "skipped" in verification:
         summary += f" (cut short: {verification['skipped']})"
-    return verdict(True, summary, weights_gib=weight_bytes(model) / GIB, deviation=verification, **figures)
+    return verdict(True, summary, weights_gib=model.weight_bytes / GIB, deviation=verification, **figures)

@@ -11,7 +11,6 @@ from typing import Any
 import torch
 
 from innerworks import circuits, compgen
-from innerworks.circuits.backends.native.memory import weight_bytes
 from innerworks.circuits.methods.baselines import MIB_SHARES
 from innerworks.circuits.methods.learning import OBJECTIVES
 from innerworks.circuits.pairs import common_length
@@ -181,7 +180,7 @@ def _estimate(parts: dict[str, float], remark: str = "") -> Finding:
 def circuits_time(profile: Values, device: torch.device) -> Finding:
     """The circuits study in one process, less loading, verification and drawing."""
     work, rates = circuits_work(profile["circuits"]), _circuits_rates(profile, device)
-    fits = weight_bytes(shaped(PRESETS[profile["model"]], "meta")) < total_memory(device)
+    fits = shaped(PRESETS[profile["model"]], "meta").weight_bytes < total_memory(device)
     remark = "" if fits else "; but its model's weights do not fit on this device"
     return _estimate({name: work[name] * rates[name] for name in work}, remark)
 

@@ -5,8 +5,7 @@ from typing import Any
 import torch
 from transformers import AutoConfig, AutoModelForCausalLM
 
-from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.families import view
+from innerworks.circuits.backends.native.backend import NativeModel, view
 from innerworks.circuits.pairs import AlignedPair
 
 
@@ -46,7 +45,9 @@ TOYS = {
 """One of each family, with weights large enough for every sublayer to matter."""
 
 
-def shaped(config: dict[str, Any], device: str | torch.device, dtype: torch.dtype = torch.bfloat16) -> Model:
+def shaped(
+    config: dict[str, Any], device: str | torch.device, dtype: torch.dtype = torch.bfloat16
+) -> NativeModel:
     """A model of this configuration, without a tokenizer. On `meta` it takes no memory."""
     with torch.device(device):
         hf = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config), dtype=dtype)

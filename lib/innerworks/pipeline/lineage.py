@@ -41,7 +41,7 @@ def _has_run(stage: "Stage") -> bool:
 
 
 def differing_keys(ran: Mapping[str, Any], now: Mapping[str, Any]) -> list[str]:
-    """Those with another value, or on one side alone."""
+    """The keys that have another value in `ran` than in `now`, or that only one of them has."""
     return [key for key in {**ran, **now} if key not in ran or key not in now or ran[key] != now[key]]
 
 
@@ -54,7 +54,7 @@ def _changed_params(stage: "Stage") -> list[str]:
 
 
 def changes(stage: "Stage") -> list[str]:
-    """As `dvc status`, except that freezing a stage hides nothing and the state of the cache is no matter."""
+    """What changed since the stage ran, as in `dvc status`, but also if it is frozen or has no cache."""
     if not _has_run(stage):
         return ["not run"]
     return [

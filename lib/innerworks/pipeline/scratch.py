@@ -1,7 +1,7 @@
 """The folder in which a stage keeps unfinished work, and the guards around it.
 
-DVC's `persist` would resume from stale state after a parameter change. Here the folder's name is a hash of
-the stage's params, code and inputs, so changed work never finds the old state.
+DVC's `persist` would resume from stale state after a parameter change. Here the folder's name is a
+fingerprint of the stage's params, code and inputs, so changed work never finds the old state.
 """
 
 import logging
@@ -16,7 +16,6 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from innerworks.core.errors import InputError
-from innerworks.core.files import content_hash, value_hash
 
 logger = logging.getLogger(__name__)
 
@@ -57,15 +56,20 @@ class Declaration:
                 )
         raise InputError(f"No stage in dvc.yaml runs `python -m {command}`.")
 
-    def fingerprint(self, params: dict[str, Any]) -> dict[str, str]:
-        """A hash for each parameter and each dependency."""
-        hashes = {}
+    def inputs(self, params: dict[str, Any]) -> dict[str, Any]:
+        """The value of each param that it lists, and DVC's hash of each dependency as it is now."""
+        from dvc.repo import Repo
+
+        found: dict[str, Any] = {}
         for key in self.params:
             value: Any = params
             for part in key.split("."):
                 value = value.get(part) if isinstance(value, dict) else None
-            hashes[f"params.yaml: {key}"] = value_hash(value)
-        return hashes | {dep: content_hash(dep) if Path(dep).exists() else "missing" for dep in self.deps}
+            found[f"params.yaml: {key}"] = value
+        with Repo(".") as repo:  # it remembers hashes, so large weights are not read again
+            stage = repo.stage.load_one(name=self.name)
+            files = [dep for dep in stage.deps if dep not in stage.params]
+            return found | {dep.def_path: dep.get_hash().value if dep.exists else None for dep in files}
 
     def remove_outputs(self) -> None:
         """Delete what a failed stage wrote, so that nothing takes it for a result."""

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from innerworks.core.errors import InputError, show_messages
-from innerworks.core.files import value_hash
+from innerworks.core.fingerprint import fingerprint
 from innerworks.core.heap import reuse_freed_memory
 from innerworks.core.params import checked, read_yaml
 from innerworks.pipeline.local_files import refuse_inputs_among
@@ -90,12 +90,12 @@ def _guarded(module: str, run: Run, values: dict[str, Any], layout: object) -> I
     """
     stage = Declaration.find(module, run.args)
     refuse_inputs_among(stage.pipeline_outs, run.params)
-    before = stage.fingerprint(values)
-    with claim(stage.name, value_hash([before, layout])) as scratch:
+    before = stage.inputs(values)
+    with claim(stage.name, fingerprint(before, layout)) as scratch:
         run.name, run.scratch = stage.name, scratch
         try:
             yield
-            after = stage.fingerprint(read_yaml(_PARAMS))
+            after = stage.inputs(read_yaml(_PARAMS))
             if changed := [name for name in before if before[name] != after[name]]:
                 if set(changed) & set(stage.deps):  # the kept work may come from either version
                     shutil.rmtree(scratch)

@@ -1,80 +1,216 @@
-"""A language model as the engine sees it."""
+"""What a backend supplies: a `Model`, and `Batch`es of pairs to run on it.
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+The methods are written against these two classes alone. They choose the batches, share them among workers
+and keep unfinished work. A backend does one batch's arithmetic.
+
+A run ends in *states*: each pair's last token after the final norm, [B, d]. Every metric is read from them.
+"""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, ClassVar, Literal
 
 import torch
 from torch import Tensor
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.native.weights import Layer, Linear, Norm, soft_cap
-from innerworks.circuits.graph import Graph
+from innerworks.circuits.graph import Graph, Indices
+from innerworks.circuits.metrics import Answers, Metric
 from innerworks.circuits.pairs import MAX_PROMPT_TOKENS, AlignedPair, Pair, align
-from innerworks.circuits.scores import ModelId
+from innerworks.circuits.scores import (
+    Circuit,
+    ModelId,
+    expect_same_model,
+    require_circuit,
+    require_same_graph,
+)
+from innerworks.core.errors import InputError
 from innerworks.core.fingerprint import fingerprint
 
+Work = int | None | Literal["midpoint", "learn", "kept", "exact"]
+"""Attribution with so many steps or by midpoints, patching (None), a step of learning, a batch that is kept
+between such steps, or single edges' effects."""
 
-@dataclass(frozen=True, repr=False)
-class Model:
-    """A causal language model. Weight products run in `dtype`; everything between them is float32."""
+
+@dataclass(frozen=True)
+class Scorer:
+    """A way to score edges: where the metric's gradients are taken, and by which backward rules."""
+
+    name: str
+    points: tuple[float, ...]
+    """Its path: distinct shares of the way from the corrupted embeddings (0) to the clean ones (1)."""
+    rules: Literal["derivative", "midpoint"] = "derivative"
+
+    @property
+    def work(self) -> Work:
+        """The kind of work that its memory depends on."""
+        return "midpoint" if self.rules == "midpoint" else len(self.points)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Model(ABC):
+    """A causal language model that is ready for the methods. `load_model` gives one.
+
+    Attributes:
+        name: Its hub id or folder.
+        hf: The Hugging Face model, whose weights it shares.
+        tokenizer: The Hugging Face tokenizer.
+        dtype: The number type of the products with weights. Everything between them is float32.
+        max_tokens: The longest prompt that it takes.
+        first_token: The id that goes before every prompt, or None.
+        is_snapshot: Whether `hf` is taken not to change any more; see `snapshot`.
+        backend: The name of the backend that runs it.
+    """
 
     name: str
     hf: Any
     tokenizer: Any
     dtype: torch.dtype
-    heads: int
-    kv_heads: int
-    head_size: int
-    embedding: Tensor
-    layers: Sequence[Layer]
-    final_norm: Norm
-    unembedding: Linear
-    positions: Tensor | None = None
-    """Learned position embeddings."""
-    rotary: Any = None
     max_tokens: int = MAX_PROMPT_TOKENS
     first_token: int | None = None
-    """The id that goes before every prompt."""
-    parallel: bool = False
-    """Whether a block's attention and MLP read the same stream."""
-    embedding_scale: float = 1.0
-    logit_cap: float | None = None
+    is_snapshot: bool = False
+    backend: ClassVar[str]
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, {self.graph.edges} edges, {self.dtype}, {self.device})"
 
     @property
-    def device(self) -> torch.device:
-        """Where the weights are."""
-        return self.embedding.device
-
-    @cached_property
+    @abstractmethod
     def graph(self) -> Graph:
-        """Its nodes and edges."""
-        shared_norm = self.layers[0].after_attention is not None
-        return Graph(len(self.layers), self.heads, self.embedding.shape[1], self.parallel, shared_norm)
+        """The model's nodes and edges."""
 
+    @property
+    @abstractmethod
+    def device(self) -> torch.device:
+        """The device on which the work is done."""
+
+    @abstractmethod
+    def reread(self) -> "Model":
+        """Read `hf` again as it is now, and refuse it if the backend can no longer run it."""
+
+    @abstractmethod
     def logits(self, states: Tensor) -> Tensor:
-        """In float32, from the stream after the final norm."""
-        return soft_cap(self.unembedding(states.to(self.dtype)).float(), self.logit_cap)
+        """The logits of the whole vocabulary, [B, vocabulary], in float32."""
+
+    def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """The logits of only these tokens, [B, K]. A backend may have a quicker way."""
+        return self.logits(states).gather(1, tokens)
+
+    @abstractmethod
+    def batch_maker(self, shared: Sequence[int]) -> Callable[[Sequence[AlignedPair], Metric], "Batch"]:
+        """Return a function that makes batches of one task's pairs, all of which start with `shared`."""
+
+    @abstractmethod
+    def batch_bytes(self, pairs: Sequence[AlignedPair], shared: int, work: Work) -> int:
+        """Estimate the peak memory of this work on one batch, beyond the weights."""
+
+    def prepare(self, circuit: Circuit, *, base_is_a_run: bool) -> Any:
+        """Put a circuit into the form that `Batch.patched_runs` takes, once for all batches."""
+        return circuit
+
+    @abstractmethod
+    def attention_patterns(self, tokens: Sequence[int], heads: Sequence[str]) -> dict[str, Tensor]:
+        """Return the attention [queries, keys] of each of `heads` on the prompt `tokens`, on the CPU."""
 
     @cached_property
     def identity(self) -> ModelId:
-        """What scores and circuits record of it. It is computed once, so ask `loading.as_it_is` for it."""
+        """What scores and circuits record of the model. It is computed once, so ask a `snapshot` for it."""
         first = "" if self.first_token is None else self.tokenizer.decode([self.first_token])
-        weights = fingerprint(dict(self.hf.named_parameters()))[:16]
+        weights = fingerprint(dict(self.hf.named_parameters()))
         return ModelId(self.name, weights, str(self.dtype).removeprefix("torch."), first)
 
+    @cached_property
+    def weight_bytes(self) -> int:
+        """The size of the model's weights, counting tied ones once."""
+        return sum(weight.numel() * weight.element_size() for weight in self.hf.parameters())
+
     def align(self, pairs: Sequence[Pair | AlignedPair]) -> list[AlignedPair]:
-        """The pairs as this model's tokens. Pairs that are tokens already pass unchanged."""
+        """Return the pairs as this model's tokens. Pairs that are tokens already pass unchanged."""
         if strangers := [pair for pair in pairs if not isinstance(pair, Pair | AlignedPair)]:
-            raise messages.not_pairs(pairs if isinstance(pairs, str) else strangers[0])
+            given = pairs if isinstance(pairs, str) else strangers[0]
+            raise InputError(
+                f"Pairs come from `circuits.read_pairs` or `circuits.Pair`, and {given!r:.60} does not."
+            )
         if pairs and all(isinstance(pair, AlignedPair) for pair in pairs):
             return list(pairs)  # type: ignore[arg-type]
         aligned = align(pairs, self.tokenizer, self.max_tokens, self.first_token)  # type: ignore[arg-type]
         largest = max(max(*p.clean, *p.corrupted, *p.correct, *p.incorrect) for p in aligned)
-        if largest >= len(self.embedding):  # a tokenizer may have added tokens that the model never got
-            raise messages.token_without_embedding(self.name, self.tokenizer, largest)
+        if largest >= len(self.hf.get_input_embeddings().weight):
+            raise InputError(
+                f"The pairs use the token {self.tokenizer.decode([largest])!r}, which was added to the "
+                f"tokenizer but has no embedding in the model {self.name}. Avoid it, or resize the model's "
+                "embeddings and train them."
+            )
         return aligned
+
+    def require_own(self, circuit: Circuit) -> None:
+        """Refuse what is no circuit in this model's graph, and warn if it was found in other weights."""
+        require_circuit(circuit)
+        require_same_graph(self.graph, circuit.graph)
+        expect_same_model(circuit.model, circuit.model and self.identity)
+
+
+def snapshot(model: Model) -> Model:
+    """The model as it is now: its owner may have trained, moved or hooked it since it was loaded.
+
+    Every public function starts here. A snapshot is its own snapshot, so the functions that it is handed on
+    to neither check nor hash the weights again.
+    """
+    if not isinstance(model, Model):
+        raise InputError(
+            f"The model is a {type(model).__name__}. Pass it through `circuits.load_model` first."
+        )
+    if model.is_snapshot:
+        return model
+    return replace(model.reread(), first_token=model.first_token, is_snapshot=True)
+
+
+class Batch(ABC):
+    """Some pairs of a task, ready to be run. Only the tokens from a pair's first difference on can change."""
+
+    def __init__(self, model: Model, pairs: Sequence[AlignedPair], metric: Metric) -> None:
+        self.model, self.pairs, self.metric = model, pairs, metric
+        self.answers = Answers.of(pairs, model.device)
+
+    def measure(self, states: Tensor) -> Tensor:
+        """The metric of each pair, [B], from a run's states."""
+        return self.metric.measure(self.model, states, self.answers)
+
+    @abstractmethod
+    def clean_run(self) -> Tensor:
+        """The states of the whole model on the clean prompts."""
+
+    @abstractmethod
+    def edge_scores(self, scorer: Scorer, fold_of: Sequence[int], folds: int) -> tuple[Tensor, Tensor]:
+        """Each edge's score summed over the pairs of each fold, [folds, edges], and the clean run's states.
+
+        Pair b counts in `fold_of[b]`, and the pairs of a fold are adjacent.
+        """
+
+    @abstractmethod
+    def token_scores(self, scorer: Scorer, edges: Indices) -> Sequence[Tensor]:
+        """For each pair, the scores of these edges at each token that can change: [tokens, edges]."""
+
+    @abstractmethod
+    def patched_runs(self, circuits: Sequence[Any], means: Tensor | None) -> Iterator[Tensor]:
+        """Yield the states of the base run, and then of each circuit from `Model.prepare`.
+
+        Edges outside a circuit carry their values from the base run. That is the corrupted run, or with
+        `means` [distances from the last token, features] one in which every source writes its mean.
+        """
+
+    @abstractmethod
+    def source_outputs(self) -> Sequence[Tensor]:
+        """For each pair, the mean of every source's output on its two prompts: [tokens, features].
+
+        The backend chooses the features, and gets their means back in `patched_runs`.
+        """
+
+    @abstractmethod
+    def runs_without(self, edges: Indices) -> Iterator[tuple[Tensor, Tensor]]:
+        """Yield for each edge the clean run's states, and those with only that edge corrupted."""
+
+    @abstractmethod
+    def weighted_gradient(self, weights: Tensor, loss: Callable[[Tensor], Tensor]) -> Tensor:
+        """The gradient of `loss(states)` at `weights` [edges], where 1 keeps an edge and 0 corrupts it."""

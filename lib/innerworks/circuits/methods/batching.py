@@ -1,5 +1,9 @@
-"""Work through a task's batches: resumably, shared among the workers, and in halves if memory runs out."""
+"""Split a task's pairs into batches and work through them.
 
+The work is resumable, shared among the workers, and done in halves if memory runs out.
+"""
+
+import logging
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -10,14 +14,16 @@ import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.batch import Batch, Batcher
-from innerworks.circuits.backends.native.memory import Work, plan_batches
-from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.circuits.backends.base import Batch, Model, Work, snapshot
+from innerworks.circuits.metrics import WantedMetric, choose_metric
+from innerworks.circuits.pairs import LONG_PAIR, AlignedPair, Pair, common_length
 from innerworks.core import workers
+from innerworks.core.devices import require_room, usable_memory
+from innerworks.core.errors import InputError, require_positive
 from innerworks.core.progress import progress
 from innerworks.core.resume import Checkpoint
+
+logger = logging.getLogger(__name__)
 
 T = TypeVar("T")
 
@@ -27,23 +33,96 @@ Resumable = Checkpoint | str | Path | None
 Measure = Callable[[Batch, Sequence[int]], Iterable[Tensor]]
 """Yields, for each of the rows that it is asked for, the metric of every pair in the batch."""
 
+OUT_OF_MEMORY = "Out of memory with a single pair. Free the device, or use bfloat16 or a larger one."
+_FASTEST_TOKENS = {"cpu": 800, "cuda": 8192}  # larger batches are no faster, and lose more work to a crash
+# Weights times tokens that one thread attributes in about four minutes. A crash loses that much, but with
+# fewer tokens a large model's products spend their time on reading its weights.
+_CPU_BATCH = 8e11
 
-def own_part(checkpoint: Resumable, batcher: Batcher, *work: object, shared: bool = False) -> Checkpoint:
-    """The part of a checkpoint for this model, these pairs, this `work` on them, and this worker's share.
 
-    Workers that all hold the same state have one `shared` part.
-    """
-    checkpoint, model = Checkpoint.of(checkpoint), batcher.model
-    if checkpoint.path is None:
-        return checkpoint
-    pairs = [(p.clean, p.corrupted, p.correct, p.incorrect) for p in batcher.pairs]
-    settings = model.identity.weights, model.dtype, model.hf.config.to_json_string()
-    activations = [repr(layer.activation) for layer in model.layers]  # a user may have swapped one
-    metric = batcher.metric
-    code = getattr(metric.measure, "__qualname__", None)
-    measured = metric.name, metric.fingerprint(model, batcher.pairs) if metric.fingerprint else code
-    part = checkpoint.keyed(settings, activations, pairs, measured, work, workers.count())
-    return part if shared else part.child(f"worker-{workers.rank()}")
+class Batcher:
+    """A task's pairs and metric on a model as it is now. Calling it with pairs' numbers makes their batch."""
+
+    def __init__(
+        self, model: Model, pairs: Sequence[Pair | AlignedPair], metric: WantedMetric = None
+    ) -> None:
+        self.model = snapshot(model)
+        self.pairs = self.model.align(pairs)
+        self.metric = choose_metric(self.pairs, metric)
+        self.lengths = [len(pair.clean) - pair.start for pair in self.pairs]
+        """Each pair's tokens from its first difference on."""
+        self.shared = common_length([pair.clean[: pair.start] for pair in self.pairs])
+        self._make = self.model.batch_maker(self.pairs[0].clean[: self.shared])
+
+    def __call__(self, indices: Sequence[int]) -> Batch:
+        """The batch of the pairs with these numbers, in this order."""
+        batch = self._make([self.pairs[index] for index in indices], self.metric)
+        if self.metric.compares_with_clean:
+            with torch.no_grad():
+                clean = self.model.logits(batch.clean_run()).log_softmax(-1)
+            batch.answers = replace(batch.answers, clean=clean)
+        return batch
+
+    def bytes_for(self, indices: Sequence[int], work: Work) -> int:
+        """The memory that this work on these pairs needs, beyond the weights."""
+        return self.model.batch_bytes([self.pairs[index] for index in indices], self.shared, work)
+
+    def plan(self, work: Work, batch_size: int | None = None, among: Sequence[int] = ()) -> list[list[int]]:
+        """This worker's batches, of all pairs or of those numbered `among`. Like lengths go together."""
+        model, lengths, among = self.model, self.lengths, among or range(len(self.pairs))
+        mine = sorted(among, key=lengths.__getitem__)[workers.rank() :: workers.count()]
+        # The pair with the most tokens to run twice, and the one with the longest prefix.
+        hardest = {max(among, key=key) for key in (lengths.__getitem__, lambda i: self.pairs[i].start)}
+        needed = model.weight_bytes + max(self.bytes_for([index], work) for index in hardest)
+        require_room(model.name, needed, model.device)
+        if batch_size is not None:
+            require_positive(batch_size=batch_size)
+            return [mine[i : i + batch_size] for i in range(0, len(mine), batch_size)]
+
+        room = usable_memory(model.device) - model.weight_bytes
+        most = _FASTEST_TOKENS.get(model.device.type, _FASTEST_TOKENS["cuda"])
+        # Patching is saved within a batch too, and other work only between batches.
+        if model.device.type == "cpu" and work not in (None, "exact"):
+            weights = model.weight_bytes / model.dtype.itemsize
+            most = max(1, min(most, int(_CPU_BATCH * torch.get_num_threads() / weights)))
+        total = sum(lengths[index] for index in mine)
+        target = total / max(1, -(-total // most))  # equal parts, so that no small batch is left over
+        batches: list[list[int]] = []
+        tokens = 0
+        for index in mine:
+            if not batches or tokens >= target or self.bytes_for([*batches[-1], index], work) > room:
+                batches.append([])
+                tokens = 0
+            batches[-1].append(index)
+            tokens += lengths[index]
+        return batches
+
+    def own_part(self, checkpoint: Resumable, *work: object, shared: bool = False) -> Checkpoint:
+        """The part of a checkpoint for this model, these pairs, this `work` on them, and this worker.
+
+        Workers that all hold the same state have one `shared` part.
+        """
+        checkpoint, model = Checkpoint.of(checkpoint), self.model
+        if checkpoint.path is None:
+            return checkpoint
+        # The text of the modules shows an activation function that the user has swapped.
+        settings = model.backend, model.dtype, model.hf.config.to_json_string(), repr(model.hf)
+        measured = self.metric.name, self.metric.measure
+        part = checkpoint.keyed(model.identity.weights, settings, self.pairs, measured, work, workers.count())
+        return part if shared else part.child(f"worker-{workers.rank()}")
+
+
+def require_room_for(model: Model, pairs: Sequence[Pair | AlignedPair], works: Iterable[Work]) -> None:
+    """Refuse at once if any of these kinds of work lacks room for a pair: of these, or of 100 tokens."""
+    for work in works:
+        used = replace(snapshot(model), dtype=torch.float32) if work == "exact" else model
+        Batcher(used, pairs or [LONG_PAIR]).plan(work, batch_size=1)
+
+
+def require_finite(values: Tensor, model: Model, what: str) -> None:
+    """Refuse results that overflowed."""
+    if not values.isfinite().all():
+        raise InputError(f"The model {model.name} gave {what} that are not finite. Try float32.")
 
 
 def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:
@@ -58,8 +137,8 @@ def halving(work: Callable[[list[int]], T], batch: list[int]) -> Iterator[T]:
         return
     # Outside the handler, whose traceback would keep the failed batch's tensors alive.
     if len(batch) == 1:
-        raise messages.out_of_memory()
-    messages.log_halving(len(batch))
+        raise InputError(OUT_OF_MEMORY)
+    logger.warning("Out of memory with %d pairs; trying half as many.", len(batch))
     torch.cuda.empty_cache()
     for half in (batch[: len(batch) // 2], batch[len(batch) // 2 :]):
         yield from halving(work, half)
@@ -97,24 +176,15 @@ def measure_rows(
         if not missing:
             return
         results = zip(missing, measure(batcher(indices), missing), strict=True)
-        for row, values in progress(results, messages.patching(len(indices)), total=len(missing)):
+        for row, values in progress(results, f"patching {len(indices)} pairs", total=len(missing)):
             state["values"][row, indices], state["done"][row, indices] = values.cpu(), True
             if checkpoint.due():
                 checkpoint.save(state)
 
-    for batch in progress(batches, messages.BATCHES) if len(batches) > 1 else batches:
+    for batch in progress(batches, "batches") if len(batches) > 1 else batches:
         list(halving(fill, batch))
     checkpoint.save(state)
     # Each worker has filled in its own pairs, and holds zeros for the rest.
     values = workers.sum_across(state["values"])
-    if not values.isfinite().all():
-        raise messages.not_finite(batcher.model.name, "logits")
+    require_finite(values, batcher.model, "logits")
     return values.numpy()
-
-
-def require_room_for(model: Model, pairs: Sequence[Pair], works: Iterable[Work]) -> None:
-    """Refuse at once if any of these kinds of work lacks room for a pair: of these, or of 100 tokens."""
-    batcher = Batcher(model, pairs or [AlignedPair((0,) * 100, (1,) * 100, (0,), (1,))])
-    for work in works:
-        runner = replace(model, dtype=torch.float32) if work == "exact" else model
-        plan_batches(runner, batcher.pairs, batcher.shared, work, batch_size=1)

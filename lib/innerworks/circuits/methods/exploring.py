@@ -11,17 +11,18 @@ import numpy as np
 import pandas as pd
 from torch import Tensor
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.base import Model, snapshot
 from innerworks.circuits.graph import DESTINATION_KINDS, NODE_KINDS, Graph, Indices
-from innerworks.circuits.methods.batching import Resumable
+from innerworks.circuits.methods.batching import (
+    Resumable,
+)
 from innerworks.circuits.methods.patching import each_faithfulness
-from innerworks.circuits.methods.positions import by_position, patterns
+from innerworks.circuits.methods.positions import by_position
 from innerworks.circuits.methods.preview import token_texts
-from innerworks.circuits.metrics import METRICS, WantedMetric
-from innerworks.circuits.models.loading import as_it_is
+from innerworks.circuits.metrics import WantedMetric, metric_or_recorded
 from innerworks.circuits.pairs import AlignedPair, Pair
 from innerworks.circuits.scores import Scores, require_same_graph, require_scores
+from innerworks.core.errors import InputError
 
 MOST_EDGES = 1000
 _MOST_PAIRS = 16  # for the positions
@@ -30,18 +31,23 @@ _MOST_QUERIES = 16  # of the last tokens, whose attention is kept
 
 @dataclass(frozen=True, repr=False)
 class Exploration:
-    """One task's scores, with what only the model can tell about them."""
+    """One task's scores, with what only the model can tell about them. `explore` gives it.
+
+    Attributes:
+        scores: The scores that were explored.
+        faithfulness: That of the top edges at each of `slider_sizes`.
+        tokens: The tokens of an example's clean prompt.
+        positions: `by_position` for the strongest edges, over pairs that have the example's shape.
+        pairs_alike: The number of those pairs.
+        attention: The patterns of those edges' heads on the example, [last queries, keys].
+    """
 
     scores: Scores
     faithfulness: list[float]
-    """At each of `slider_sizes`."""
     tokens: list[str]
-    """Of an example's clean prompt."""
     positions: pd.DataFrame
-    """`by_position` for the strongest edges, over pairs that have the example's shape."""
     pairs_alike: int
     attention: dict[str, Tensor]
-    """Of those edges' heads on the example, [last queries, keys]."""
 
 
 def slider_sizes(graph: Graph) -> list[int]:
@@ -59,12 +65,20 @@ def explore(
     metric: WantedMetric = None,
     checkpoint: Resumable = None,
 ) -> Exploration:
-    """Measure what `pictures.write_explorer` shows. Give pairs that the scores were not found on."""
+    """Measure what the explorer's page shows of one task.
+
+    Args:
+        model: What `load_model` gave.
+        pairs: The task's pairs. Use other pairs than those that gave the scores.
+        scores: The task's scores.
+        steps, metric, checkpoint: As for `attribute`. The metric is by default that of the scores.
+
+    Returns:
+        What `pictures.write_explorer` takes for the task.
+    """
     require_scores(scores)
-    aligned, graph = (model := as_it_is(model)).align(pairs), scores.graph
-    if metric is None and scores.metric is not None and scores.metric not in METRICS:
-        raise messages.own_metric_needed(scores.metric)
-    options: dict[str, Any] = {"metric": metric or scores.metric, "checkpoint": checkpoint}
+    aligned, graph = (model := snapshot(model)).align(pairs), scores.graph
+    options: dict[str, Any] = {"metric": metric_or_recorded(metric, scores.metric), "checkpoint": checkpoint}
     curve = each_faithfulness(model, aligned, [scores.top(edges=n) for n in slider_sizes(graph)], **options)
     # Positions mean the same only in prompts of one length that start to differ at one place.
     ((shape, _),) = Counter((len(pair.clean), pair.start) for pair in aligned).most_common(1)
@@ -79,7 +93,10 @@ def explore(
         token_texts(model.tokenizer, alike[0].clean),
         by_position(model, alike, strongest, steps, **options),
         len(alike),
-        {head: x[-_MOST_QUERIES:].clone() for head, x in patterns(model, alike[0].clean, heads).items()},
+        {
+            head: x[-_MOST_QUERIES:].clone()
+            for head, x in model.attention_patterns(alike[0].clean, heads).items()
+        },
     )
 
 
@@ -115,7 +132,7 @@ def _task(explored: Exploration, edges: Indices, ranks: Sequence[Indices]) -> di
 def explorer_data(tasks: Mapping[str, Exploration]) -> dict[str, Any]:
     """All that the page needs, as JSON can hold it. A task's edges come strongest first."""
     if not tasks:
-        raise messages.nothing_to_explore()
+        raise InputError("The explorer needs at least one task.")
     first = next(iter(tasks.values())).scores
     graph, sizes = first.graph, slider_sizes(first.graph)
     for explored in tasks.values():

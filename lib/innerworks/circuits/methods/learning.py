@@ -11,7 +11,6 @@ After Matryoshka attribution (aryamanarora/matryoshka-attribution). Each step:
 A step depends only on the seed, its number and the state before it, so a resumed run equals an unbroken one.
 """
 
-import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
@@ -22,19 +21,20 @@ import torch
 from torch import Tensor
 from torch.optim.adam import adam
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.batch import Batch, Batcher
-from innerworks.circuits.backends.native.forward import Trace, final_residual, trace
-from innerworks.circuits.backends.native.memory import plan_batches, runs_to_keep
-from innerworks.circuits.backends.native.soft_patching import loss_and_gradient
+from innerworks.circuits.backends.base import Batch, Model, snapshot
 from innerworks.circuits.methods.attribution import attribute
-from innerworks.circuits.methods.batching import Resumable, halving, own_part
+from innerworks.circuits.methods.batching import (
+    Batcher,
+    Resumable,
+    halving,
+    require_finite,
+)
 from innerworks.circuits.metrics import WantedMetric
-from innerworks.circuits.models.loading import as_it_is
 from innerworks.circuits.pairs import AlignedPair, Pair
 from innerworks.circuits.scores import Scores, require_same_graph, require_scores
 from innerworks.core import workers
+from innerworks.core.devices import usable_memory
+from innerworks.core.errors import InputError, require_choice, require_positive
 from innerworks.core.progress import progress
 
 TEMPERATURE = 0.5
@@ -85,7 +85,7 @@ OBJECTIVES = {
 
 
 def soft_top(scores: Tensor, size: float) -> Tensor:
-    """Step 2. τ is found by bisection."""
+    """Turn scores into weights that sum to `size` (step 2). The threshold τ is found by bisection."""
     low, high = scores.min() - 40 * TEMPERATURE, scores.max() + 40 * TEMPERATURE
     for _ in range(30):
         middle = (low + high) / 2
@@ -101,33 +101,31 @@ def through_soft_top(weights: Tensor, gradient: Tensor) -> Tensor:
     return w / TEMPERATURE * (gradient - (w * gradient).sum() / w.sum().clamp(min=1e-30))
 
 
-class _Lessons:
-    """The pairs in fixed batches. As many batches as there is room for keep their two plain runs."""
+class _TrainingBatches:
+    """The pairs in fixed batches. As many as fit into half the memory left over keep their plain runs."""
 
     def __init__(self, batcher: Batcher, batch_size: int, seed: int) -> None:
-        model, pairs = batcher.model, batcher.pairs
-        order = np.random.default_rng(seed).permutation(len(pairs))
-        self.batches = [part.tolist() for part in np.array_split(order, -(-len(pairs) // batch_size))]
+        order = np.random.default_rng(seed).permutation(len(batcher.pairs))
+        self.batches = [part.tolist() for part in np.array_split(order, -(-len(order) // batch_size))]
         # This worker's share of each batch, in as many pieces as its memory needs.
-        self.pieces = [
-            [[batch[i] for i in piece] for piece in plan]
-            for batch in self.batches
-            for plan in [plan_batches(model, [pairs[i] for i in batch], batcher.shared, "learn", None)]
-        ]
-        pieces = [[pairs[i] for i in piece] for batch in self.pieces for piece in batch]
-        self.batcher, self.seed, self.room = batcher, seed, runs_to_keep(model, pieces, batcher.shared)
-        self.kept: dict[tuple[int, ...], tuple[Batch, Trace, Tensor]] = {}
+        self.pieces = [batcher.plan("learn", among=batch) for batch in self.batches]
+        step, each = (
+            max((batcher.bytes_for(piece, work) for batch in self.pieces for piece in batch), default=1)
+            for work in ("learn", "kept")
+        )
+        self.room = (usable_memory(batcher.model.device) - batcher.model.weight_bytes - step) // 2 // each
+        self.batcher, self.seed = batcher, seed
+        self.kept: dict[tuple[int, ...], tuple[Batch, Tensor]] = {}
 
-    def _runs(self, indices: list[int]) -> tuple[Batch, Trace, Tensor]:
-        """The batch, its corrupted run, and the whole model's metric."""
-        if runs := self.kept.get(tuple(indices)):
-            return runs
+    def _batch(self, indices: list[int]) -> tuple[Batch, Tensor]:
+        """The batch, and the whole model's metric on it."""
+        if tuple(indices) in self.kept:
+            return self.kept[tuple(indices)]
         batch = self.batcher(indices)
-        whole = batch.measure(final_residual(batch.model, batch.segment, batch.clean))
-        runs = batch, trace(batch.model, batch.segment, batch.corrupted), whole
+        made = batch, batch.measure(batch.clean_run())
         if len(self.kept) < self.room:
-            self.kept[tuple(indices)] = runs
-        return runs
+            self.kept[tuple(indices)] = made
+        return made
 
     def gradient(self, step: int, objective: Objective, weights: Tensor) -> Tensor:
         """Step 3: of the mean loss of this step's batch, over all workers."""
@@ -135,8 +133,8 @@ class _Lessons:
         number = np.random.default_rng([self.seed, epoch]).permutation(len(self.batches))[place]
 
         def of_piece(indices: list[int]) -> Tensor:
-            batch, base, whole = self._runs(indices)
-            return loss_and_gradient(batch, base, weights, lambda m: objective.loss(m, whole).sum())[1]
+            batch, whole = self._batch(indices)
+            return batch.weighted_gradient(weights, lambda x: objective.loss(batch.measure(x), whole).sum())
 
         parts = (part for piece in self.pieces[number] for part in halving(of_piece, piece))
         return workers.sum_across(sum(parts, start=torch.zeros_like(weights))) / len(self.batches[number])
@@ -162,38 +160,40 @@ def learn(
     share: float | None = None,
     checkpoint: Resumable = None,
 ) -> Scores:
-    """Learn a ranking of the edges. The scores are not negative, and only their order has a meaning.
+    """Learn a ranking of the edges whose top is a good circuit. It takes longer than `attribute`.
 
     Args:
+        model: What `load_model` gave.
+        pairs: The task's minimal pairs.
         objective: "match" makes circuits give the whole model's metric on each pair. "maximise" makes the
             metric as large as the edges allow, which is far more than the model itself does.
         steps, batch_size, rate: Adam's updates, the pairs in each, and its rate; by default the objective's.
         metric: As for `attribute`.
+        seed: Decides the batches and the circuit sizes that are drawn.
         start: Scores whose ranking is improved, in place of the objective's own start.
         share: The one circuit size to learn for, in place of all sizes.
-        checkpoint: A folder in which unfinished work is kept. Only the very same call takes it up.
+        checkpoint: A folder for unfinished work. Only the very same call takes it up.
+
+    Returns:
+        Scores that are not negative. Only their order has a meaning.
     """
-    if objective not in OBJECTIVES:
-        raise messages.unknown("objective", objective, OBJECTIVES)
+    require_choice("objective", objective, OBJECTIVES)
     aim = OBJECTIVES[objective]
-    steps, batch_size = (
-        aim.steps if steps is None else steps,
-        aim.batch_size if batch_size is None else batch_size,
-    )
-    if steps < 1 or batch_size < 1:
-        raise messages.too_few(steps=steps, batch_size=batch_size)
+    steps = aim.steps if steps is None else steps
+    batch_size = aim.batch_size if batch_size is None else batch_size
+    require_positive(steps=steps, batch_size=batch_size)
     if not 0 < (rate := aim.rate if rate is None else rate) < np.inf:
-        raise messages.bad_rate(rate)
+        raise InputError(f"The rate must be a number above 0, not {rate}.")
     if share is not None and not 0 < share <= 1:
-        raise messages.bad_share(share)
-    batcher = Batcher(model := as_it_is(model), pairs, metric)
+        raise InputError(f"A circuit's share of the edges lies between 0 and 1, not {share}.")
+    batcher = Batcher(model := snapshot(model), pairs, metric)
     if start is not None:
         require_scores(start)
         require_same_graph(model.graph, start.graph)
-    lessons = _Lessons(batcher, batch_size, seed)
+    training = _TrainingBatches(batcher, batch_size, seed)
     epsilon = max(1e-8, aim.noise / model.graph.edges)
-    begun = start and hashlib.sha256(start.values.tobytes()).hexdigest()
-    kept = own_part(checkpoint, batcher, objective, steps, batch_size, rate, seed, begun, share, shared=True)
+    begun = start and torch.from_numpy(start.values)
+    kept = batcher.own_part(checkpoint, objective, steps, batch_size, rate, seed, begun, share, shared=True)
 
     with torch.inference_mode(False), torch.no_grad():  # the caller's mode would forbid gradients
         state, meta = kept.load() or ({}, {"done": 0})
@@ -202,23 +202,20 @@ def learn(
             zeros = partial(torch.zeros, model.graph.edges)
             state = {"scores": zeros(), "mean": zeros(), "square": zeros()}
             if start is None and aim.starts_from_eap_ig:
-                some = [batcher.pairs[i] for batch in lessons.batches for i in batch][:_PAIRS_TO_START]
+                some = [batcher.pairs[i] for batch in training.batches for i in batch][:_PAIRS_TO_START]
                 start = attribute(model, some, metric=batcher.metric, checkpoint=kept.child("start"))
             if start is not None:
                 state["scores"] = _from_ranks(start)
         state = {name: tensor.to(model.device) for name, tensor in state.items()}
-        for step in progress(
-            range(meta["done"], steps), messages.LEARNING, total=steps, initial=meta["done"]
-        ):
+        for step in progress(range(meta["done"], steps), "learning", total=steps, initial=meta["done"]):
             drawn = share or aim.share(np.random.default_rng([seed, 0, step]).random())
             weights = soft_top(state["scores"], drawn * model.graph.edges)
-            gradient = through_soft_top(weights, lessons.gradient(step, aim, weights))
+            gradient = through_soft_top(weights, training.gradient(step, aim, weights))
             _update(state, gradient, step, rate * min(1, 2 * (1 - step / steps)), epsilon)
             if workers.is_leader() and (kept.due() or step + 1 == steps):
                 kept.save(state, {"done": step + 1})
     scores = state["scores"].cpu()
-    if not scores.isfinite().all():
-        raise messages.not_finite(model.name, "scores")
+    require_finite(scores, model, "scores")
     count = len(batcher.pairs)
     sums = (scores - scores.min())[None].numpy() * np.float32(count)
     return Scores(model.graph, sums, (count,), batcher.metric.name, objective, model.identity)

@@ -1,4 +1,13 @@
-"""How much of a task's behaviour a circuit keeps."""
+"""Faithfulness: how much of a task's behaviour a circuit keeps (Hanna et al. 2024).
+
+1. Run the corrupted prompt, and keep every source's output. Mean ablation keeps instead each source's mean
+   over the task's clean and corrupted prompts, by distance from the last token.
+2. Run the clean prompt, with every edge outside the circuit carrying that kept output. Tokens before the
+   pair's first difference are left alone.
+3. Average the metric over the pairs, and scale it so that no edges give 0 and all edges give 1.
+
+Steps 2 and 3 are equations 4 and 5 of Kisako, Kuribayashi and Sasano.
+"""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,46 +16,44 @@ from typing import Any, Literal, get_args
 
 import numpy as np
 import pandas as pd
+import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.batch import Batch, Batcher
-from innerworks.circuits.backends.native.forward import final_residual, trace
-from innerworks.circuits.backends.native.means import mean_outputs, mean_trace
-from innerworks.circuits.backends.native.memory import plan_batches
-from innerworks.circuits.backends.native.rewiring import Plan, run_circuit
-from innerworks.circuits.methods.batching import Resumable, measure_rows, own_part
+from innerworks.circuits.backends.base import Batch, Model, snapshot
+from innerworks.circuits.methods.batching import (
+    Batcher,
+    Resumable,
+    measure_rows,
+    sum_batches,
+)
 from innerworks.circuits.methods.preview import predict, warn_if_unlikely
 from innerworks.circuits.metrics import WantedMetric, choose_metric
-from innerworks.circuits.models.loading import as_it_is
 from innerworks.circuits.pairs import AlignedPair, Pair
-from innerworks.circuits.scores import Circuit, require_circuit, require_circuit_of
+from innerworks.circuits.scores import Circuit, require_circuit
+from innerworks.core.errors import require_choice, warn
+from innerworks.core.resume import Checkpoint
 
 Ablation = Literal["corrupted", "mean"]
 
 
 _PROBABILITY, _TOP, _CLEAN, _BASE, _CIRCUITS = range(5)
-"""The rows that `patch_batch` measures: the two of `predict`, then the metric of each run."""
+"""The rows that are measured: the two of `predict`, then the metric of each run."""
 
 
-def patch_batch(
-    batch: Batch, plans: Sequence[Plan], rows: Sequence[int], means: Tensor | None
-) -> Iterator[Tensor]:
-    """These rows, in ascending order. Each from `_CIRCUITS` on is a plan's."""
-    model, segment = batch.model, batch.segment
-    if rows[0] <= _CLEAN:
-        clean = final_residual(model, segment, batch.clean)
-        of_clean = [*predict(batch, clean), batch.measure(clean)]
-        yield from (of_clean[row] for row in rows if row <= _CLEAN)
-    base = trace(model, segment, batch.corrupted) if means is None else mean_trace(batch, means)
-    if _BASE in rows:
-        yield batch.measure(base.final)
-    sources = max((plan.sources for plan in plans), default=0)
-    room = batch.clean.new_empty(sources, *batch.clean.shape, dtype=model.dtype)
-    for plan in (plans[row - _CIRCUITS] for row in rows if row >= _CIRCUITS):
-        yield batch.measure(run_circuit(model, segment, batch.clean, base, plan, room))
+@torch.no_grad()
+def _mean_outputs(batcher: Batcher, batches: Sequence[list[int]], checkpoint: Checkpoint) -> Tensor:
+    """Every source's mean output over all workers' batches, [distances from the last token, features]."""
+    shape = max(batcher.lengths), batcher([0]).source_outputs()[0].shape[1]
+
+    def total(indices: list[int]) -> Tensor:
+        sums = torch.zeros(shape, device=batcher.model.device)
+        for outputs in batcher(indices).source_outputs():
+            sums[: len(outputs)] += outputs.flip(0)
+        return sums
+
+    counts = (torch.tensor(batcher.lengths) > torch.arange(shape[0])[:, None]).sum(1, keepdim=True)
+    return (sum_batches(total, batches, shape, checkpoint, "mean outputs") / counts).to(batcher.model.device)
 
 
 def patch_and_predict(
@@ -60,23 +67,27 @@ def patch_and_predict(
     checkpoint: Resumable = None,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
     """What `patch` gives, and the clean run's predictions for `preview.tabulate`."""
-    if ablation not in get_args(Ablation):
-        raise messages.unknown("ablation", ablation, get_args(Ablation))
-    model = as_it_is(model)
+    require_choice("ablation", ablation, get_args(Ablation))
+    model = snapshot(model)
     for circuit in circuits:
-        require_circuit_of(model, circuit)
+        model.require_own(circuit)
     batcher = Batcher(model, pairs, metric)
-    batches = plan_batches(model, batcher.pairs, batcher.shared, None, batch_size)
-    checkpoint = own_part(checkpoint, batcher, ablation, [circuit.digest for circuit in circuits])
-    means = mean_outputs(batcher, batches, checkpoint.child("means")) if ablation == "mean" else None
-    plans = [Plan.of(model, circuit, base_is_a_run=means is None) for circuit in circuits]
-    values = measure_rows(
-        batcher,
-        batches,
-        _CIRCUITS + len(plans),
-        lambda batch, rows: patch_batch(batch, plans, rows, means),
-        checkpoint,
-    )
+    batches = batcher.plan(None, batch_size)
+    kept = batcher.own_part(checkpoint, ablation, [circuit.digest for circuit in circuits])
+    means = _mean_outputs(batcher, batches, kept.child("means")) if ablation == "mean" else None
+    prepared = [model.prepare(circuit, base_is_a_run=means is None) for circuit in circuits]
+
+    def measure(batch: Batch, rows: Sequence[int]) -> Iterator[Tensor]:
+        if rows[0] <= _CLEAN:
+            clean = batch.clean_run()
+            of_clean = [*predict(batch, clean), batch.measure(clean)]
+            yield from (of_clean[row] for row in rows if row <= _CLEAN)
+        runs = batch.patched_runs([prepared[row - _CIRCUITS] for row in rows if row >= _CIRCUITS], means)
+        if _BASE not in rows:
+            next(runs)
+        yield from map(batch.measure, runs)
+
+    values = measure_rows(batcher, batches, _CIRCUITS + len(circuits), measure, kept)
     warn_if_unlikely(model, batcher.pairs, values[:_CLEAN])
     return values[_CLEAN:], values[:_CLEAN]
 
@@ -90,7 +101,13 @@ def patch(
 
 @dataclass(frozen=True)
 class Faithfulness:
-    """Means of the metric over the pairs. Under mean ablation `corrupted` is the run that keeps no edge."""
+    """The metric's means over the pairs in three runs. `value` is the faithfulness that they give.
+
+    Attributes:
+        clean: The whole model on the clean prompts.
+        corrupted: The run that keeps no edge. Unless means are ablated, that is the corrupted prompts' run.
+        patched: The run that keeps only the circuit's edges.
+    """
 
     clean: float
     corrupted: float
@@ -98,7 +115,7 @@ class Faithfulness:
 
     @property
     def value(self) -> float:
-        """Equation 5; NaN if the model does not tell the prompts apart."""
+        """The share of the gap from `corrupted` to `clean` that the circuit closes; NaN if there is none."""
         gap = self.clean - self.corrupted
         return (self.patched - self.corrupted) / gap if gap else math.nan
 
@@ -119,13 +136,14 @@ def each_faithfulness(
     """`faithfulness` of several circuits, which share the clean and the corrupted run."""
     for circuit in circuits:
         require_circuit(circuit)
-    pairs = as_it_is(model).align(pairs)
+    pairs = (model := snapshot(model)).align(pairs)
     if metric is None:
-        for found_by in {circuit.metric for circuit in circuits} - {
-            None,
-            chosen := choose_metric(pairs).name,
-        }:
-            messages.warn_other_metric(found_by, chosen)
+        used = choose_metric(pairs).name
+        for found in {circuit.metric for circuit in circuits} - {None, used}:
+            warn(
+                f"The circuit was found by {found!r}, but is measured by {used!r} here. "
+                "Pass `metric` to choose."
+            )
     return _results(patch(model, pairs, circuits, metric=metric, **options))
 
 
@@ -138,9 +156,18 @@ def faithfulness(
     metric: WantedMetric = None,
     batch_size: int | None = None,
 ) -> Faithfulness:
-    """Run the clean prompts with every edge outside the circuit ablated.
+    """Measure how well a circuit does a task alone, with every other edge ablated.
 
-    `metric` is as for `attribute`. Pass `circuit.metric` to measure as the circuit was found.
+    Args:
+        model: What `load_model` gave.
+        pairs: The task's pairs. Use other pairs than those that found the circuit.
+        circuit: The edges to keep. To knock a circuit out, pass `~circuit`.
+        ablation: What the other edges carry: their "corrupted" values, or their "mean" over the task.
+        metric: As for `attribute`. Pass `circuit.metric` to measure as the circuit was found.
+        batch_size: Pairs per batch; by default as many as suit the device. Results do not depend on it.
+
+    Returns:
+        The result, whose `.value` is 1 if the circuit does as well as the model and 0 if no better than none.
     """
     return each_faithfulness(
         model, pairs, [circuit], ablation=ablation, metric=metric, batch_size=batch_size
@@ -156,8 +183,18 @@ def cross_faithfulness(
     metric: WantedMetric = None,
     batch_size: int | None = None,
 ) -> pd.DataFrame:
-    """Raw faithfulness of every circuit (rows) on every task (columns)."""
-    columns = {}
+    """Measure every circuit on every task, to see whether one task's circuit serves another.
+
+    Args:
+        model: What `load_model` gave.
+        tasks: Each task's pairs, by name.
+        circuits: The circuits, by name.
+        ablation, metric, batch_size: As for `faithfulness`.
+
+    Returns:
+        A table of faithfulness with a row for each circuit and a column for each task. It is not normalised.
+    """
+    columns, model = {}, snapshot(model)
     for task, pairs in tasks.items():
         values = patch(
             model, pairs, list(circuits.values()), ablation=ablation, metric=metric, batch_size=batch_size

@@ -7,20 +7,18 @@ still gives a circuit, of something that the user did not mean.
 from collections.abc import Sequence
 from typing import Any
 
-import numpy as np
 import pandas as pd
 import torch
 from numpy.typing import NDArray
 from torch import Tensor
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.batch import Batch, Batcher
-from innerworks.circuits.backends.native.forward import final_residual
-from innerworks.circuits.backends.native.memory import plan_batches
-from innerworks.circuits.methods.batching import measure_rows
-from innerworks.circuits.models.loading import as_it_is
+from innerworks.circuits.backends.base import Batch, Model, snapshot
+from innerworks.circuits.methods.batching import (
+    Batcher,
+    measure_rows,
+)
 from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.core.errors import warn
 from innerworks.core.resume import Checkpoint
 
 NEGLIGIBLE = 1e-3
@@ -28,9 +26,9 @@ NEGLIGIBLE = 1e-3
 
 
 @torch.no_grad()
-def predict(batch: Batch, final: Tensor) -> Tensor:
+def predict(batch: Batch, states: Tensor) -> Tensor:
     """[2, B]: the probability of each pair's correct answers, and the id of the likeliest token."""
-    probabilities = batch.model.logits(batch.last_states(final)).softmax(-1)
+    probabilities = batch.model.logits(states).softmax(-1)
     correct = (probabilities.gather(1, batch.answers.tokens) * (batch.answers.signs > 0)).sum(-1)
     return torch.stack([correct, probabilities.argmax(-1).float()])  # float32 holds ids up to 16 million
 
@@ -77,27 +75,38 @@ def warn_if_unlikely(model: Model, pairs: Sequence[AlignedPair], predictions: ND
     if model.tokenizer is None or not pairs:
         return
     if (mean := float(predictions[0].mean())) < NEGLIGIBLE:
-        messages.warn_negligible(mean, tabulate(model, pairs[:1], predictions[:, :1]).iloc[0])
+        example = tabulate(model, pairs[:1], predictions[:, :1]).iloc[0]
+        warn(
+            f"The correct answers have a mean probability of only {mean:.2g}, so the circuit may be of "
+            f"something other than you mean. After {example['prompt'][-40:]!r} the token "
+            f"{example['correct'][:40]!r} is scored, and the model says {example['top']!r}. Check spaces and "
+            "wording with `circuits.preview`."
+        )
     marker = _turn_marker(model.tokenizer)
     if marker is not None and not any(marker in pair.clean for pair in pairs):
-        messages.warn_no_chat(model.name)
+        warn(
+            f"The model {model.name} has a chat template, and these prompts do not use it. If it was tuned "
+            "for chat, wrap them: `circuits.in_chat`, `--chat`, or `chat: true` in params.yaml."
+        )
 
 
 def preview(model: Model, pairs: Sequence[Pair | AlignedPair]) -> pd.DataFrame:
-    """What the engine scores: a row for each pair.
+    """Show which tokens would be scored, and whether the model would say them. It takes one forward pass.
 
-    Columns:
-        prompt: The clean prompt, with any tokens that all answers start with.
-        correct, incorrect: The scored tokens, as text. Those of a set are joined by `|`.
-        probability: Of the correct tokens together, after that prompt.
-        top: The model's own next token.
+    Args:
+        model: What `load_model` gave.
+        pairs: The task's minimal pairs.
+
+    Returns:
+        A row for each pair. `prompt` is the clean prompt, with any tokens that all answers start with.
+        `correct` and `incorrect` are the scored tokens, those of a set joined by `|`. `probability` is that
+        of the correct tokens together, and `top` is the model's own next token.
     """
-    batcher = Batcher(model := as_it_is(model), pairs)
+    batcher = Batcher(model := snapshot(model), pairs)
 
     def measure(batch: Batch, rows: Sequence[int]) -> Tensor:
-        return predict(batch, final_residual(model, batch.segment, batch.clean))[list(rows)]
+        return predict(batch, batch.clean_run())[list(rows)]
 
-    batches = plan_batches(model, batcher.pairs, batcher.shared, None, None)
-    predictions: NDArray[np.float32] = measure_rows(batcher, batches, 2, measure, Checkpoint())
+    predictions = measure_rows(batcher, batcher.plan(None), 2, measure, Checkpoint())
     warn_if_unlikely(model, batcher.pairs, predictions)
     return tabulate(model, batcher.pairs, predictions)

@@ -7,12 +7,12 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.base import Model, snapshot
 from innerworks.circuits.methods.baselines import MIB_SHARES
 from innerworks.circuits.methods.patching import each_faithfulness
 from innerworks.circuits.pairs import AlignedPair, Pair
 from innerworks.circuits.scores import Circuit, Scores, require_scores
+from innerworks.core.errors import InputError
 
 _AT_ONCE = 16  # circuits that share one clean and one corrupted run
 
@@ -26,9 +26,18 @@ def size_curve(
     absolute: bool = True,
     **options: Any,
 ) -> pd.DataFrame:
-    """A row for each share of the top edges: `share`, `edges` and `faithfulness`.
+    """Measure how faithfulness grows with the number of top edges.
 
-    `options` are those of `faithfulness`.
+    Args:
+        model: What `load_model` gave.
+        pairs: The task's minimal pairs.
+        scores: The ranking of the edges.
+        shares: The circuit sizes, as shares of all edges. By default those of the benchmark MIB.
+        absolute: As for `Scores.top`.
+        options: `ablation`, `metric` and `batch_size`, as for `faithfulness`.
+
+    Returns:
+        A row for each size, with `share`, `edges` and `faithfulness`.
     """
     require_scores(scores)
     circuits = [scores.top(share, absolute=absolute) for share in shares]
@@ -53,16 +62,29 @@ def smallest(
     absolute: bool = True,
     **options: Any,
 ) -> Circuit:
-    """The circuit of fewest top edges that is at least this faithful on the pairs.
+    """Find the circuit of fewest top edges that is faithful enough.
 
-    Faithfulness can fall as edges are added, so sizes are tried from the smallest up, each `spacing` larger
-    than the last: by default every size up to 100 edges, and with 0 every size. The gap below the first that
-    is faithful enough is then narrowed to one edge, or to the share `within` of the size.
-    `options` are those of `faithfulness`.
+    Faithfulness can fall as edges are added, so sizes are tried from the smallest up. The gap below the first
+    that is enough is then narrowed.
+
+    Args:
+        model: What `load_model` gave.
+        pairs: The pairs that choose the size. Judge the circuit on others.
+        scores: The ranking of the edges.
+        faithfulness: The value to reach, such as 0.85.
+        spacing: Each size is this share larger than the last. The default tries every size up to 100 edges.
+        within: Stop narrowing at this share of the size, and not at one edge.
+        absolute, options: As for `size_curve`.
+
+    Returns:
+        The circuit, not pruned.
     """
     require_scores(scores)
     if not 0 < faithfulness <= 1:
-        raise messages.bad_faithfulness(faithfulness)
+        raise InputError(
+            f"The faithfulness to reach is above 0 and at most 1, such as 0.85, not {faithfulness}."
+        )
+    model = snapshot(model)
 
     def first_enough(sizes: Iterator[int], too_few: int, enough: int) -> tuple[int, int]:
         """The last of these sizes that falls short, and the next."""
@@ -70,7 +92,10 @@ def smallest(
             circuits = [scores.top(edges=size, absolute=absolute) for size in some]
             for size, result in zip(some, each_faithfulness(model, pairs, circuits, **options), strict=True):
                 if math.isnan(result.value):
-                    raise messages.prompts_not_told_apart()
+                    raise InputError(
+                        "The metric is the same on the clean and the corrupted prompts, "
+                        "so nothing is faithful."
+                    )
                 if result.value >= faithfulness:
                     return too_few, size
                 too_few = size

@@ -14,13 +14,16 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from innerworks.circuits import messages
 from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.memory import require_room, weight_bytes
-from innerworks.circuits.graph import ATTENTION, INPUT, LOGITS, MLP, Graph, Place
+from innerworks.circuits.backends.native.backend import NativeModel
+from innerworks.circuits.graph import ATTENTION, INPUT, LOGITS, MLP, Graph, NodeGroup
 from innerworks.circuits.methods.attribution import attribute
+from innerworks.circuits.methods.batching import (
+    OUT_OF_MEMORY,
+)
 from innerworks.circuits.metrics import LOGIT_DIFF, Metric, choose_metric
 from innerworks.circuits.pairs import AlignedPair, Pair
+from innerworks.core.devices import require_room
 from innerworks.core.errors import InputError
 
 # Of the scores' norm. In bfloat16 both sides round, and TransformerLens also rounds the residual stream.
@@ -60,13 +63,13 @@ def _per_head(hooked: Any, on: bool) -> None:
 
 
 def hook_names(graph: Graph) -> tuple[list[str], list[str]]:
-    """Of each place's output, and of each kind of input of each place, in the graph's order."""
+    """The names of the hooks on every source and on every kind of destination, in the graph's order."""
     last = graph.layers - 1
-    sources = [_OUTPUT_HOOKS[place.role].format(layer=place.layer) for place in graph.places[:-1]]
+    sources = [_OUTPUT_HOOKS[group.role].format(layer=group.layer) for group in graph.node_groups[:-1]]
     destinations = [
-        _INPUT_HOOKS[place.role].format(layer=place.layer, kind=kind, last=last)
-        for place in graph.places
-        for kind in place.role.inputs
+        _INPUT_HOOKS[group.role].format(layer=group.layer, kind=kind, last=last)
+        for group in graph.node_groups
+        for kind in group.role.inputs
     ]
     return sources, destinations
 
@@ -76,12 +79,12 @@ def _per_node(x: Tensor) -> Tensor:
     return (x[0].transpose(0, 1) if x.dim() == 4 else x).flatten(1).float()
 
 
-def _as_written(hooked: Any, graph: Graph, place: Place, x: Tensor) -> Tensor:
+def _as_written(hooked: Any, graph: Graph, group: NodeGroup, x: Tensor) -> Tensor:
     """In Gemma the hooks see an output before its norm. Each head then gets its share of the result."""
-    if not graph.shared_norm or place.role is INPUT:
+    if not graph.shared_norm or group.role is INPUT:
         return x
-    block, x = hooked.blocks[place.layer], x.float()
-    norm, total = (block.ln1_post, x.sum(2, True)) if place.role is ATTENTION else (block.ln2_post, x)
+    block, x = hooked.blocks[group.layer], x.float()
+    norm, total = (block.ln1_post, x.sum(2, True)) if group.role is ATTENTION else (block.ln2_post, x)
     own = norm.original_component
     return x * (1 + own.weight.float()) * torch.rsqrt(total.square().mean(-1, True) + own.eps)
 
@@ -124,7 +127,9 @@ def _window_scores(
 
     def outputs(embeddings: Tensor) -> list[Tensor]:
         seen = _run(hooked, embeddings[:, window], before(embeddings), sources)[1]
-        return [_as_written(hooked, graph, place, x) for place, x in zip(graph.places, seen, strict=False)]
+        return [
+            _as_written(hooked, graph, group, x) for group, x in zip(graph.node_groups, seen, strict=False)
+        ]
 
     @torch.enable_grad()
     def gradients(embeddings: Tensor) -> Sequence[Tensor]:
@@ -138,11 +143,11 @@ def _window_scores(
 
     sums: list[Any] = [0] * len(destinations)
     for k in range(steps):
-        for place, gradient in enumerate(gradients(torch.lerp(corrupted, clean, k / steps))):
-            sums[place] += _per_node(gradient) / steps
+        for group, gradient in enumerate(gradients(torch.lerp(corrupted, clean, k / steps))):
+            sums[group] += _per_node(gradient) / steps
     both = zip(outputs(clean), outputs(corrupted), strict=True)
     changes = torch.cat([_per_node(x) - _per_node(y) for x, y in both])
-    readable = [place.reads for place in graph.places for _ in place.role.inputs]
+    readable = [group.reads for group in graph.node_groups for _ in group.role.inputs]
     return [g @ changes[:count].T for g, count in zip(sums, readable, strict=True)]
 
 
@@ -167,7 +172,7 @@ def hooked_scores(
     return totals
 
 
-def hook_bytes(model: Model, pair: AlignedPair, window: int) -> int:
+def hook_bytes(model: NativeModel, pair: AlignedPair, window: int) -> int:
     """The peak of `hooked_scores` beyond the weights. A test holds it above the counted peak, and near it."""
     graph, size, length = model.graph, model.dtype.itemsize, len(pair.clean)
     inner, hidden = model.heads * model.head_size, len(model.layers[0].up.weight)
@@ -185,12 +190,12 @@ def hook_bytes(model: Model, pair: AlignedPair, window: int) -> int:
     return hooked + graph.layers * (varying * kept + cached) + patterns + 4 * 4 * graph.edges
 
 
-def widest_window(model: Model, pair: AlignedPair) -> int:
+def widest_window(model: NativeModel, pair: AlignedPair) -> int:
     """The most tokens that the device has room to hook at once. It raises `InputError` if that is none."""
-    weights = weight_bytes(model)
+    weights = model.weight_bytes
 
     def require(window: int) -> None:
-        require_room(model.name, weights + hook_bytes(model, pair, window), model.device, messages.ONE_PAIR)
+        require_room(model.name, weights + hook_bytes(model, pair, window), model.device)
 
     def too_wide(window: int) -> bool:
         try:
@@ -207,11 +212,12 @@ def deviation(
     model: Model, pairs: Sequence[Pair | AlignedPair], steps: int = 5, metric: Metric | None = None
 ) -> dict[str, Any]:
     """How far the engine's scores are from the hooks', or under `skipped` why the hooks did not fit."""
+    assert isinstance(model, NativeModel)
     graph, aligned = model.graph, model.align(pairs)
     metric = choose_metric(aligned, metric)
     # The engine comes first: all workers must take part in it, also one that then runs out of memory.
     values = attribute(model, aligned, steps, metric=metric).values
-    blocks = [part for p in graph.places[1:] for part in np.split(p.into(values), len(p.role.inputs))]
+    blocks = [part for p in graph.node_groups[1:] for part in np.split(p.into(values), len(p.role.inputs))]
 
     try:
         windows = [widest_window(model, pair) for pair in aligned]
@@ -223,7 +229,7 @@ def deviation(
     except InputError as no_room:
         return {"pairs": 0, "skipped": str(no_room)}
     except torch.OutOfMemoryError:
-        return {"pairs": 0, "skipped": str(messages.out_of_memory())}
+        return {"pairs": 0, "skipped": OUT_OF_MEMORY}
     expected = [np.mean(block, axis=0) for block in zip(*per_pair, strict=True)]
     # Sum our k and v scores over each group of query heads, which the hooks cannot tell apart.
     grouped = [a.reshape(len(b), -1, a.shape[1]).sum(axis=1) for a, b in zip(blocks, expected, strict=True)]

@@ -1,7 +1,4 @@
-"""Every reason to refuse a model, each with its message.
-
-These checks change no number, so only the stage `resolve_model` depends on them.
-"""
+"""The checks that a model passes before it is used: its arguments, files, memory and logits."""
 
 import warnings
 from collections.abc import Collection, Iterator
@@ -13,22 +10,16 @@ from typing import Any
 import torch
 
 from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.native.batch import Batcher
-from innerworks.circuits.backends.native.families import FAMILIES, rope_settings
-from innerworks.circuits.backends.native.forward import final_residual
-from innerworks.circuits.backends.native.memory import (
-    batch_bytes,
-    require_room,
-    weight_bytes,
-)
-from innerworks.circuits.backends.native.stock_layers import require_stock_layers
-from innerworks.circuits.models.errors import MERGE
-from innerworks.circuits.pairs import AlignedPair
+from innerworks.circuits.backends.native.backend import NativeModel
+from innerworks.circuits.backends.native.forward import Packed, cached_prefix, final_residual
+from innerworks.circuits.backends.native.segment import Segment
+from innerworks.circuits.backends.native.stock_layers import MERGE
+from innerworks.circuits.pairs import LONG_PAIR, AlignedPair
+from innerworks.core.devices import require_room
 from innerworks.core.errors import InputError, InputWarning
 
 # Of the logits' norm. In half precision it is Hugging Face's rounding of the residual stream that dominates.
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.15, torch.float16: 0.05}
-_LONG_PAIR = AlignedPair((0,) * 100, (1,) * 100, (0,), (1,))
 _PROBE = "The keys to the old cabinet in the hall are on the table, and the answer to two plus three is five."
 
 
@@ -56,43 +47,15 @@ def require_arguments(model: Any, tokenizer: Any, dtype: str, dtypes: Collection
         raise InputError(f"This {type(model).__name__} has no name to find a tokenizer by. Pass `tokenizer`.")
 
 
-def require_loaded(model: object) -> None:
-    """Refuse anything but what `load_model` gives."""
-    if not isinstance(model, Model):
-        raise InputError(
-            f"The model is a {type(model).__name__}. Pass it through `circuits.load_model` first."
-        )
-
-
 def require_no_adapter(name: str) -> None:
     """Refuse a folder with an adapter. Whether Hugging Face applies one depends on what else is installed."""
     if Path(name, "adapter_config.json").exists():
         raise InputError(f"The folder {name} holds an adapter (adapter_config.json). {MERGE} Then save that.")
 
 
-def require_supported(name: str, config: Any) -> None:
-    """Refuse what the engine does not implement, above all what would only show on long prompts."""
-    if config.model_type not in FAMILIES:
-        problem = f"it is a {config.model_type!r} model"
-    elif getattr(config, "quantization_config", None):
-        problem = "it is quantized"
-    elif getattr(config, "use_bidirectional_attention", False):
-        problem = "its attention is bidirectional"
-    elif config.model_type.startswith("gemma") and config.attention_bias:
-        problem = "a bias goes into the norm after its attention, and belongs to no head"
-    elif any(rope.get("rope_type") == "dynamic" for rope in rope_settings(config)):
-        problem = "its dynamic RoPE changes with the prompt's length"
-    else:
-        return
-    raise InputError(
-        f"The model {name} is not supported: {problem}. Choose a plain model of one of these families: "
-        f"{', '.join(FAMILIES)}."
-    )
-
-
 def require_fit(shapes: Model, device: torch.device) -> None:
     """Refuse a model, known so far by its shapes alone, that leaves the device no room for one pair."""
-    needed = weight_bytes(shapes) + max(batch_bytes(shapes, [_LONG_PAIR], 0, work) for work in (5, None))
+    needed = shapes.weight_bytes + max(shapes.batch_bytes([LONG_PAIR], 0, work) for work in (5, None))
     dtype = str(shapes.dtype).removeprefix("torch.")
     require_room(shapes.name, needed, device, f"its {dtype} weights and one pair of 100 tokens")
 
@@ -110,18 +73,6 @@ def require_vocabulary(name: str, tokenizer: Any) -> None:
         raise InputError(f"The model {name} has no tokenizer files. Save its tokenizer beside it.")
 
 
-def require_viewable(name: str, hf: Any) -> None:
-    """Refuse a loaded model whose weights the engine cannot use where they are."""
-    if hf.dtype not in _TOLERANCE:
-        raise InputError(f"The model {name} is in {hf.dtype}. Convert it to float32 or bfloat16.")
-    require_supported(name, hf.config)
-    if hf.get_output_embeddings() is None:
-        raise InputError(f"The model {name} has no language-model head. Load it with AutoModelForCausalLM.")
-    if len({weight.device for weight in hf.parameters()}) > 1:
-        raise InputError(f"The model {name} is spread over several devices. Put it on one.")
-    require_stock_layers(name, hf)
-
-
 @contextmanager
 def _evaluating(hf: Any) -> Iterator[None]:
     modes = {module: module.training for module in hf.modules()}
@@ -134,7 +85,7 @@ def _evaluating(hf: Any) -> Iterator[None]:
 
 
 @torch.no_grad()
-def logit_deviation(model: Model) -> float:
+def logit_deviation(model: NativeModel) -> float:
     """The relative distance from Hugging Face's logits, on a ragged batch with both kinds of prefix."""
     text = model.tokenizer(_PROBE, add_special_tokens=False)["input_ids"][: min(24, model.max_tokens)]
     prompts = [(tuple(text), len(text) // 2), (tuple(text[:-2]), len(text) // 4)]
@@ -143,7 +94,9 @@ def logit_deviation(model: Model) -> float:
         AlignedPair(ids, (*ids[:start], int(ids[start] == 0), *ids[start + 1 :]), (0,), (1,))
         for ids, start in prompts
     ]
-    batch = Batcher(model, pairs)([0, 1])
+    shared = text[: pairs[1].start]
+    common = cached_prefix(model, Segment.of(model, [0], [len(shared)]), [shared]) if shared else None
+    batch = Packed.of(model, pairs, len(shared), common)
     final = final_residual(model, replace(batch.segment, read=None), batch.clean)
     ours = model.logits(model.final_norm(final))
     with _evaluating(model.hf):
@@ -152,7 +105,7 @@ def logit_deviation(model: Model) -> float:
     return float((ours - theirs).norm() / theirs.norm())
 
 
-def require_agreement(model: Model) -> None:
+def require_agreement(model: NativeModel) -> None:
     """Refuse a model unless its tokenizer fits it, and the engine reproduces its logits."""
     if model.tokenizer.vocab_size > len(model.embedding):  # added tokens only matter to pairs that use them
         raise InputError(

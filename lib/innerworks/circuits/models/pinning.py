@@ -6,11 +6,10 @@ from typing import Any
 
 import torch
 
-from innerworks.circuits import messages
-from innerworks.circuits.backends.base import Model
+from innerworks.circuits.backends.base import Model, snapshot
 from innerworks.circuits.models.checks import require_agreement
-from innerworks.circuits.models.errors import fetching
-from innerworks.circuits.models.loading import load_tokenizer, load_unchecked
+from innerworks.circuits.models.loading import fetching, load_tokenizer, load_unchecked
+from innerworks.core.errors import InputError
 from innerworks.core.files import content_hash, read_json, reading, value_hash, write_json
 
 _KIND = "model-source"
@@ -47,7 +46,7 @@ class PinnedModel:
     def resolve(
         cls, name: str, revision: str | None, dtype: str, device: torch.device, first_token: bool = True
     ) -> "PinnedModel":
-        """Also loads the model once, so that access, memory and support are known before any other stage."""
+        """Pin the model of this name. It is loaded once, so that a refusal comes before any other stage."""
         return cls.resolve_and_load(name, revision, dtype, device, first_token)[0]
 
     @classmethod
@@ -66,7 +65,10 @@ class PinnedModel:
             return self.id, self.revision
         folder = Path(self.id).expanduser()
         if not folder.is_dir() or self.revision != f"sha256:{_folder_hash(folder)}":
-            raise messages.folder_changed(self.id)
+            raise InputError(
+                f"The model folder {self.id} has changed or moved since it was recorded. "
+                "Run `dvc repro -f resolve_model`, then `dvc repro`."
+            )
         return str(folder), None
 
     def load(self, device: torch.device, *, compare: bool = True) -> Model:
@@ -79,14 +81,14 @@ class PinnedModel:
         model = load_unchecked(name, None, device, self.dtype, revision, self.first_token != "")
         if compare:
             require_agreement(model)
-        return model
+        return snapshot(model)  # nobody else holds these weights, so they cannot change
 
     def tokenizer(self) -> Any:
         """The model's tokenizer, without its weights."""
         return load_tokenizer(*self._location())
 
     def save(self, path: str | Path) -> None:
-        """Write a JSON file."""
+        """Write the record to a JSON file."""
         write_json(path, _KIND, asdict(self))
 
     @classmethod

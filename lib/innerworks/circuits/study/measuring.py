@@ -15,9 +15,8 @@ from numpy.typing import NDArray
 
 from innerworks.circuits import messages
 from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.scorers import EAP
 from innerworks.circuits.methods import baselines
-from innerworks.circuits.methods.attribution import attribute
+from innerworks.circuits.methods.attribution import EAP, attribute
 from innerworks.circuits.methods.exact import edge_effects
 from innerworks.circuits.methods.patching import Ablation, patch, patch_and_predict
 from innerworks.circuits.methods.preview import tabulate

@@ -10,11 +10,10 @@ from functools import partial
 import torch
 from torch import Tensor
 
-from innerworks.circuits.backends.native.attention_gradients import HeadGradients
 from innerworks.circuits.backends.native.rules import Rules
 from innerworks.circuits.backends.native.segment import KeysValues, Segment
 from innerworks.circuits.backends.native.sublayer import Activations, GradientSum, Rerun, Sublayer
-from innerworks.circuits.backends.native.weights import soft_cap
+from innerworks.circuits.backends.native.weights import Decoder, Layer, soft_cap
 
 _CACHED_VALUES = 2**20  # on a CPU, heads are normalised a few at a time so that they stay in its cache
 
@@ -65,12 +64,12 @@ class Attention(Sublayer):
         for x, projection, changed in zip(qkv, weights.qkv, which.changed, strict=True):
             groups = len(projection.weight)  # fewer than the heads for grouped k and v
             for first in range(0, len(changed), step):
-                places = changed[first : first + step]
-                shifted = base.residual + shift[row : row + len(places)]
-                row += len(places)
-                group = which.nodes[places] // (model.heads // groups)
+                some = changed[first : first + step]
+                shifted = base.residual + shift[row : row + len(some)]
+                row += len(some)
+                group = which.nodes[some] // (model.heads // groups)
                 y = self._project(shifted, projection.weight.index_select(0, group))
-                x[places] = y if projection.bias is None else y + projection.bias[group, None]
+                x[some] = y if projection.bias is None else y + projection.bias[group, None]
         change = self._outputs(segment, qkv, which.nodes) - base.output[which.nodes]
         columns = self._columns().mT.index_select(0, which.nodes).mT
         torch.bmm(change.to(model.dtype), columns.to(model.dtype), out=out)
@@ -89,14 +88,14 @@ class Attention(Sublayer):
         written = torch.bmm(change.to(model.dtype), self._columns()).float()
         return written if weights.after_attention is None else written * weights.after_attention.weight
 
-    def cache(self, segment: Segment, record: Activations) -> KeysValues:
+    def cache(self, segment: Segment, activations: Activations) -> KeysValues:
         """A run's keys and values, for the tokens that continue it. One copy for each group of heads."""
-        _, k, v = (x[:: self.model.heads // self.model.kv_heads] for x in record.taps)
+        _, k, v = (x[:: self.model.heads // self.model.kv_heads] for x in activations.taps)
         return self._ready(segment, k, 1), segment.pad(v)
 
-    def pattern(self, segment: Segment, record: Activations) -> Tensor:
+    def pattern(self, segment: Segment, activations: Activations) -> Tensor:
         """[H, B, queries, keys], for a segment that continues no prefix."""
-        q, k = (self._ready(segment, record.taps[part], part) for part in (0, 1))
+        q, k = (self._ready(segment, activations.taps[part], part) for part in (0, 1))
         return self._masked(segment, q @ k.mT, segment.masks[self.weights.window].row).softmax(-1)
 
     def _columns(self) -> Tensor:
@@ -140,7 +139,7 @@ class Attention(Sublayer):
 
     def _attend(self, segment: Segment, qkv: Sequence[Tensor], heads: Tensor) -> Tensor:
         """z of these heads, from their q, k and v."""
-        layer, rules, masks = self.place.layer, segment.rules, segment.masks[self.weights.window]
+        layer, rules, masks = self.node_group.layer, segment.rules, segment.masks[self.weights.window]
         q, k, v = self._ready(segment, qkv[0], 0), self._ready(segment, qkv[1], 1), segment.pad(qkv[2])
         groups = heads // (self.model.heads // self.model.kv_heads)
         if segment.own is not None:
@@ -157,3 +156,63 @@ class Attention(Sublayer):
         to_common, to_row = pattern.split([common_k.shape[1], k.shape[2]], -1)
         z = torch.baddbmm(rules.matmul(to_row, v).flatten(1, 2), to_common.flatten(1, 2), common_v)
         return segment.pack(z.view_as(q))
+
+
+class HeadGradients(GradientSum):
+    """The gradients at the heads' inputs, without a copy of the residual stream for each head.
+
+    Gradients are taken at the outputs of the q, k and v projections, g [3H, N, h]. Let x be the (centred)
+    residual, r its reciprocal RMS, and W a head's projection times the norm's weight. Then the gradient at
+    that head's input is
+
+        r W'g - r^2 x (g . W r x) / d.
+
+    Both terms are linear in g. So over several runs it is enough to sum r g in head space, and to keep x with
+    the second term's scalar per head and token. Nothing has width d per head until the scores are formed. The
+    second term comes from the norm's divisor, and is left out under rules that take that for a constant.
+    """
+
+    def __init__(self, model: Decoder, weights: Layer, stream: Tensor, rules: Rules) -> None:
+        self.model, self.weights, self.through_divisor = model, weights, rules.through_divisors
+        self.scaled = stream.new_zeros(3, model.heads, len(stream), model.head_size)
+        """The sum of r g."""
+        self.residuals: list[Tensor] = []
+        """Per run x, [N, d]."""
+        self.radial: list[Tensor] = []
+        """Per run the factor of x in each head's gradient, [3H, N]."""
+
+    def add(self, activations: Activations, at_taps: Sequence[Tensor]) -> None:
+        """Add r g, and keep what the second term needs."""
+        model, norm = self.model, self.weights.attention_norm
+        x = norm.centre(activations.residual.detach())
+        r = norm.scale(x)
+        for total, g in zip(self.scaled, at_taps, strict=True):
+            total.addcmul_(g, r)
+        if not self.through_divisor:
+            return
+        # W r x is a projection's output less what the biases add.
+        offsets: Sequence[Tensor | None] = [projection.bias for projection in self.weights.qkv]
+        if norm.bias is not None:
+            offsets = self.weights.project(norm.bias.to(model.dtype))
+        along = []
+        for offset, y, g in zip(offsets, activations.taps, at_taps, strict=True):
+            if offset is not None:
+                y = y - offset[:, None].repeat_interleave(model.heads // len(offset), dim=0)
+            along.append(torch.linalg.vecdot(g, y))
+        self.residuals.append(x)
+        self.radial.append(torch.cat(along) * (-r.square().T / x.shape[1]))
+
+    def expand(self, tokens: slice, out: Tensor) -> None:
+        """The formula, summed over the runs."""
+        norm, size, width = self.weights.attention_norm, self.model.head_size, out.shape[-1]
+        for total, projection, part in zip(self.scaled, self.weights.qkv, out.chunk(3), strict=True):
+            # The heads of a group share their k and v matrices, so their tokens go through them together.
+            weight = projection.weight.float()
+            grouped = total[:, tokens].reshape(len(weight), -1, size)
+            torch.bmm(grouped, weight, out=part.view(len(weight), -1, width))
+        out *= norm.weight
+        if self.radial:  # per token, [3H, runs] x [runs, d] adds the second term of every run at once
+            radial = torch.stack([factors[:, tokens].T for factors in self.radial], dim=-1)
+            out += torch.bmm(radial, torch.stack([x[tokens] for x in self.residuals], dim=1)).transpose(0, 1)
+        if norm.bias is not None:  # LayerNorm centres its input, and so its gradient
+            out -= out.mean(-1, keepdim=True)

@@ -4,82 +4,111 @@ Both factors are summed over the runs in their sublayers' own small spaces. Only
 at a time, are they expanded to the stream's width, where one float32 product fills several layers' scores.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import groupby
 
 import torch
 from torch import Tensor
 
-from innerworks.circuits.backends.native.batch import Batch
-from innerworks.circuits.backends.native.forward import Trace, sublayer_at
-from innerworks.circuits.backends.native.memory import SCORE_CHUNK, score_groups
-from innerworks.circuits.graph import Indices, Place
+from innerworks.circuits.backends.base import Scorer
+from innerworks.circuits.backends.native.forward import Packed, Trace, sublayer_at, trace
+from innerworks.circuits.backends.native.memory import SCORE_CHUNK, scored_together
+from innerworks.circuits.backends.native.rules import Midpoint, Rules
+from innerworks.circuits.graph import Indices, NodeGroup
 from innerworks.core.kernels import linear
 
 
 class SourceChanges:
     """Δh_i for every source i: its output on the clean prompts less that on the corrupted ones."""
 
-    def __init__(self, batch: Batch) -> None:
+    def __init__(self, batch: Packed) -> None:
         self.batch = batch
-        self.sublayers = [sublayer_at(batch.model, place) for place in batch.model.graph.sublayers]
-        self.sums = [batch.clean.new_zeros(s.place.count, len(batch.clean), s.size) for s in self.sublayers]
+        self.sublayers = [sublayer_at(batch.model, group) for group in batch.model.graph.sublayers]
+        self.sums = [
+            batch.clean.new_zeros(s.node_group.count, len(batch.clean), s.size) for s in self.sublayers
+        ]
 
     def add(self, run: Trace, sign: int) -> None:
         """Add the clean run with sign 1, and the corrupted one with -1."""
-        for total, record in zip(self.sums, run.records.values(), strict=True):
-            total.add_(record.output, alpha=sign)
+        for total, activations in zip(self.sums, run.activations.values(), strict=True):
+            total.add_(activations.output, alpha=sign)
 
     def expand(self, tokens: slice, out: Tensor) -> None:
         """Fill `out` [sources, tokens, d]."""
         out[0] = self.batch.clean[tokens] - self.batch.corrupted[tokens]
         for sublayer, total in zip(self.sublayers, self.sums, strict=True):
-            sublayer.expand(total[:, tokens], out[sublayer.place.nodes])
+            sublayer.expand(total[:, tokens], out[sublayer.node_group.nodes])
 
 
 class DestinationGradients:
     """The metric's gradient at every destination j, summed over the runs."""
 
-    def __init__(self, batch: Batch) -> None:
-        sublayers = [sublayer_at(batch.model, place) for place in batch.model.graph.sublayers]
+    def __init__(self, batch: Packed) -> None:
+        sublayers = [sublayer_at(batch.model, group) for group in batch.model.graph.sublayers]
         self.sums = [sublayer.gradient_sum(batch.clean, batch.segment.rules) for sublayer in sublayers]
         self.at_logits = torch.zeros_like(batch.clean)
 
-    def add(self, run: Trace, at_taps: Sequence[Sequence[Tensor]], at_logits: Tensor) -> None:
-        """Add one run's gradients, as `Scorer.gradients` gives them."""
-        for total, record, gradients in zip(self.sums, run.records.values(), at_taps, strict=True):
-            total.add(record, gradients)
-        self.at_logits += at_logits
+    def add(self, run: Trace, metric: Tensor) -> None:
+        """Add the gradients of the pairs' metrics [B] in one run."""
+        taps = [tap for activations in run.activations.values() for tap in activations.taps]
+        # Pairs do not interact, so the gradient of their sum is each pair's own at its own tokens.
+        found = iter(torch.autograd.grad(metric, [*taps, run.final], torch.ones_like(metric)))
+        for total, activations in zip(self.sums, run.activations.values(), strict=True):
+            total.add(activations, [next(found) for _ in activations.taps])
+        self.at_logits += next(found)
+
+
+@torch.no_grad()
+def factors(
+    batch: Packed, scorer: Scorer, measure: Callable[[Tensor], Tensor]
+) -> tuple[SourceChanges, DestinationGradients, Tensor]:
+    """Run the scorer's path. Returns both factors of every score, and the clean run's states."""
+    rules = Midpoint() if scorer.rules == "midpoint" else Rules()
+    batch = replace(batch, segment=replace(batch.segment, rules=rules))
+    changes, gradients = SourceChanges(batch), DestinationGradients(batch)
+    for alpha in sorted({0.0, *scorer.points, 1.0}):
+        with torch.set_grad_enabled(alpha in scorer.points):
+            run = trace(batch.model, batch.segment, torch.lerp(batch.corrupted, batch.clean, alpha))
+            states = batch.states(run.final)
+            metric = measure(states) if alpha in scorer.points else None
+        if metric is not None:
+            gradients.add(run, metric)
+        if alpha in (0, 1):  # the path's two ends are the corrupted run and the clean one
+            changes.add(run, sign=1 if alpha else -1)
+        states = states.detach()
+        del run, metric  # or they would stay in memory beside the next
+    return changes, gradients, states
 
 
 def _expanded(
     changes: SourceChanges, gradients: DestinationGradients, tokens: slice, memory: Tensor
-) -> Iterator[tuple[list[Place], Tensor, Tensor]]:
-    """Groups of places, each with the sources that it reads and with its destinations, [rows, tokens, d]."""
+) -> Iterator[tuple[list[NodeGroup], Tensor, Tensor]]:
+    """Sublayers that are scored together, with their sources and their destinations, [rows, tokens, d]."""
     graph, length = changes.batch.model.graph, tokens.stop - tokens.start
     # A shorter chunk takes the front of the memory, which unlike a slice of tokens is contiguous.
     room = memory.flatten()[: len(memory) * length * graph.width].view(len(memory), length, graph.width)
     sources, sums = room[: len(graph.sources)], iter(gradients.sums)
     changes.expand(tokens, sources)
-    for group in score_groups(graph):
-        rows = [place.destinations for place in group]
+    for together in scored_together(graph):
+        rows = [group.destinations for group in together]
         destinations = room[len(sources) : len(sources) + sum(rows)]
         for part in destinations.split(rows):
             next(sums).expand(tokens, part)
-        yield group, sources[: group[-1].reads], destinations
+        yield together, sources[: together[-1].reads], destinations
     yield [graph.logits], sources, gradients.at_logits[None, tokens]
 
 
-def _corners(group: Sequence[Place], dots: Tensor) -> Tensor:
+def _corners(together: Sequence[NodeGroup], dots: Tensor) -> Tensor:
     """[..., edges]. All of a group's destinations met all that any of them reads; each keeps its own part."""
-    parts = dots.split([place.destinations for place in group], dim=-2)
-    return torch.cat([part[..., : p.reads].flatten(-2) for p, part in zip(group, parts, strict=True)], -1)
+    parts = dots.split([group.destinations for group in together], dim=-2)
+    return torch.cat([part[..., : p.reads].flatten(-2) for p, part in zip(together, parts, strict=True)], -1)
 
 
-def _memory(batch: Batch) -> Tensor:
+def _memory(batch: Packed) -> Tensor:
     """Room for a chunk of every source and of a group's destinations. It is allocated once for all chunks."""
     graph = batch.model.graph
-    rows = len(graph.sources) + sum(place.destinations for place in score_groups(graph)[0])
+    rows = len(graph.sources) + sum(group.destinations for group in scored_together(graph)[0])
     return batch.clean.new_empty(rows, SCORE_CHUNK, graph.width)
 
 
@@ -87,7 +116,7 @@ def _chunks(start: int, stop: int) -> list[slice]:
     return [slice(begin, min(begin + SCORE_CHUNK, stop)) for begin in range(start, stop, SCORE_CHUNK)]
 
 
-def edge_products(
+def by_fold(
     changes: SourceChanges, gradients: DestinationGradients, fold_of: Sequence[int], folds: int
 ) -> Tensor:
     """[folds, edges]: change . gradient, summed over tokens. Pair b of the batch counts in `fold_of[b]`."""
@@ -96,21 +125,21 @@ def edge_products(
     for fold, members in groupby(range(len(fold_of)), key=fold_of.__getitem__):
         pairs = list(members)
         for tokens in _chunks(batch.bounds[pairs[0]], batch.bounds[pairs[-1] + 1]):
-            for group, sources, destinations in _expanded(changes, gradients, tokens, memory):
+            for together, sources, destinations in _expanded(changes, gradients, tokens, memory):
                 # Flattening tokens into the width makes the dot product sum over them too.
                 dots = linear(sources.flatten(1), destinations.flatten(1)).T
-                scores[fold, group[0].edges.start : group[-1].edges.stop] += _corners(group, dots)
+                scores[fold, together[0].edges.start : together[-1].edges.stop] += _corners(together, dots)
     return scores
 
 
-def products_by_token(changes: SourceChanges, gradients: DestinationGradients, edges: Indices) -> Tensor:
+def by_token(changes: SourceChanges, gradients: DestinationGradients, edges: Indices) -> Tensor:
     """[N, edges]: change . gradient at each token, for the edges with these ascending numbers."""
     batch, wanted = changes.batch, torch.from_numpy(edges).to(changes.batch.model.device)
     scores, memory = batch.clean.new_empty(len(batch.clean), len(edges)), _memory(batch)
     for tokens in _chunks(0, len(batch.clean)):
-        for group, sources, destinations in _expanded(changes, gradients, tokens, memory):
-            first = group[0].edges.start
-            own = slice(*edges.searchsorted([first, group[-1].edges.stop]))
+        for together, sources, destinations in _expanded(changes, gradients, tokens, memory):
+            first = together[0].edges.start
+            own = slice(*edges.searchsorted([first, together[-1].edges.stop]))
             dots = destinations.transpose(0, 1) @ sources.permute(1, 2, 0)
-            scores[tokens, own] = _corners(group, dots)[:, wanted[own] - first]
+            scores[tokens, own] = _corners(together, dots)[:, wanted[own] - first]
     return scores

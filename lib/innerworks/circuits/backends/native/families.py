@@ -5,9 +5,9 @@ from typing import Any
 
 import torch
 
-from innerworks.circuits.backends.base import Model
 from innerworks.circuits.backends.native.weights import Heads, Layer, Linear, Norm
-from innerworks.circuits.pairs import MAX_PROMPT_TOKENS, default_first_token
+from innerworks.circuits.pairs import MAX_PROMPT_TOKENS
+from innerworks.core.errors import InputError
 
 Fields = dict[str, Any]
 
@@ -143,38 +143,37 @@ FAMILIES: dict[str, Callable[[Any], Fields]] = {
     "gemma2": _gemma,
     "gemma3_text": _gemma,
 }
-"""By `model_type`: a function that gives the fields of `Model` in which families differ."""
+"""By `model_type`: a function that gives the fields of `Decoder` in which families differ."""
 
 
-def rope_settings(config: Any) -> list[dict[str, Any]]:
-    """Those of every kind of layer."""
+def _rope_settings(config: Any) -> list[dict[str, Any]]:
+    """The RoPE settings of every kind of layer."""
     rope = getattr(config, "rope_parameters", None) or {}
     return [kind for kind in rope.values() if isinstance(kind, dict)] or [rope]
 
 
-def _longest_prompt(config: Any) -> int:
-    """LongRoPE turns to other frequencies beyond its original length, for the earlier tokens too."""
-    longrope = [rope for rope in rope_settings(config) if rope.get("rope_type") == "longrope"]
+def longest_prompt(config: Any) -> int:
+    """The most tokens in a prompt. LongRoPE would turn to other frequencies beyond its original length."""
+    longrope = [rope for rope in _rope_settings(config) if rope.get("rope_type") == "longrope"]
     original = [rope["original_max_position_embeddings"] for rope in longrope]
     return min(MAX_PROMPT_TOKENS, config.max_position_embeddings, *original)
 
 
-def view(name: str, hf: Any, tokenizer: Any, first_token: bool = True) -> Model:
-    """The engine's view of a Hugging Face model of a known family. `load_model` also checks it."""
-    fields = FAMILIES[hf.config.model_type](hf)
-    kv_heads, head_size, _ = fields["layers"][0].qkv[1].weight.shape
-    wants_first = first_token and tokenizer is not None
-    return Model(
-        name=name,
-        hf=hf,
-        tokenizer=tokenizer,
-        dtype=hf.dtype,
-        heads=hf.config.num_attention_heads,
-        kv_heads=kv_heads,
-        head_size=head_size,
-        embedding=hf.get_input_embeddings().weight.detach(),
-        unembedding=Linear.of(hf.get_output_embeddings()),
-        max_tokens=_longest_prompt(hf.config),
-        first_token=default_first_token(tokenizer, hf.config) if wants_first else None,
-        **fields,
+def require_supported(name: str, config: Any) -> None:
+    """Refuse what the engine does not implement, above all what would only show on long prompts."""
+    if config.model_type not in FAMILIES:
+        problem = f"it is a {config.model_type!r} model"
+    elif getattr(config, "quantization_config", None):
+        problem = "it is quantized"
+    elif getattr(config, "use_bidirectional_attention", False):
+        problem = "its attention is bidirectional"
+    elif config.model_type.startswith("gemma") and config.attention_bias:
+        problem = "a bias goes into the norm after its attention, and belongs to no head"
+    elif any(rope.get("rope_type") == "dynamic" for rope in _rope_settings(config)):
+        problem = "its dynamic RoPE changes with the prompt's length"
+    else:
+        return
+    raise InputError(
+        f"The model {name} is not supported: {problem}. Choose a plain model of one of these families: "
+        f"{', '.join(FAMILIES)}."
     )

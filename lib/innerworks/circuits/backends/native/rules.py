@@ -24,19 +24,19 @@ class Rules:
     """Whether a gradient passes through a norm's divisor."""
 
     def norm(self, norm: Norm, x: Tensor) -> Tensor:
-        """`norm(x)`"""
+        """Apply a norm."""
         return norm(x)
 
     def matmul(self, a: Tensor, b: Tensor) -> Tensor:
-        """`a @ b`, where both depend on the prompt and have the same leading axes."""
+        """Multiply two matrices that both depend on the prompt and have the same leading axes."""
         return a @ b
 
     def gated(self, gate: Tensor, up: Tensor) -> Tensor:
-        """`gate * up`. It may overwrite `up`."""
+        """Multiply an MLP's gate by its other projection. It may overwrite `up`."""
         return gate * up if up.requires_grad else up.mul_(gate)
 
     def activation(self, function: Elementwise, x: Tensor) -> Tensor:
-        """`function(x)`"""
+        """Apply an activation function."""
         return function(x)
 
 
@@ -73,7 +73,7 @@ class Midpoint(Rules):
         return self._product(torch.matmul, a, b)
 
     def gated(self, gate: Tensor, up: Tensor) -> Tensor:
-        """Likewise."""
+        """Each factor's gradient uses the other's mean over the two runs."""
         return self._product(torch.mul, gate, up)
 
     def activation(self, function: Elementwise, x: Tensor) -> Tensor:

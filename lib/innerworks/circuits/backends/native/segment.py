@@ -10,8 +10,8 @@ from dataclasses import dataclass, field
 import torch
 from torch import Tensor
 
-from innerworks.circuits.backends.base import Model
 from innerworks.circuits.backends.native.rules import Rules
+from innerworks.circuits.backends.native.weights import Decoder
 
 KeysValues = tuple[Tensor, Tensor]
 """[kv heads, rows, length, head size] each, after norm and rotation."""
@@ -42,7 +42,7 @@ def _masks(queries: Tensor, shared: int, cached: int, window: int | None, device
     return Masks(mask(torch.cat([own, queries], 1)), None if in_window else mask(torch.arange(shared)[None]))
 
 
-def _rotation(model: Model, positions: Tensor, kind: str | None) -> tuple[Tensor, Tensor]:
+def _rotation(model: Decoder, positions: Tensor, kind: str | None) -> tuple[Tensor, Tensor]:
     like = model.final_norm.weight  # the module takes that dtype, float32
     cos, sin = model.rotary(like, positions[None], *([] if kind is None else [kind]))
     # RoPE negates one half of x before swapping the halves. Here the sines carry that sign.
@@ -73,7 +73,7 @@ class Segment:
     @classmethod
     def of(
         cls,
-        model: Model,
+        model: Decoder,
         starts: Sequence[int],
         lengths: Sequence[int],
         common: Sequence[KeysValues] | None = None,

@@ -10,8 +10,9 @@ from typing import Any
 
 import torch
 
-from innerworks.circuits.models.errors import MERGE
 from innerworks.core.errors import InputError
+
+MERGE = "To use an adapter, merge it into its base model first, as with PEFT's `merge_and_unload()`."
 
 
 @cache

@@ -1,4 +1,4 @@
-"""What the forward pass, attribution and patching ask of a sublayer. `attention` and `mlp` answer.
+"""What the forward pass, attribution and patching ask of a sublayer. An MLP's answer is here too.
 
 A node's output is kept in its own space, [nodes, N, size], which for a head is far smaller than the residual
 stream. It is expanded to the stream's width only where single edges are needed.
@@ -8,12 +8,13 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 
+import torch
 from torch import Tensor
 
-from innerworks.circuits.backends.base import Model
 from innerworks.circuits.backends.native.rules import Rules
 from innerworks.circuits.backends.native.segment import Segment
-from innerworks.circuits.graph import Place
+from innerworks.circuits.backends.native.weights import Decoder
+from innerworks.circuits.graph import NodeGroup
 
 
 @dataclass(frozen=True)
@@ -34,14 +35,14 @@ class Rerun:
 
     nodes: Tensor
     changed: tuple[Tensor, ...]
-    """For each kind of input: places in `nodes`."""
+    """For each kind of input: indices into `nodes`."""
 
 
 class GradientSum(ABC):
     """The gradients at a sublayer's destinations, summed over several runs."""
 
     @abstractmethod
-    def add(self, record: Activations, at_taps: Sequence[Tensor]) -> None:
+    def add(self, activations: Activations, at_taps: Sequence[Tensor]) -> None:
         """Add one run, from the gradients at its taps."""
 
     @abstractmethod
@@ -50,15 +51,15 @@ class GradientSum(ABC):
 
 
 class Sublayer(ABC):
-    """The arithmetic of one place in the graph. It knows nothing of the sublayers around it."""
+    """The arithmetic of one group in the graph. It knows nothing of the sublayers around it."""
 
-    def __init__(self, model: Model, place: Place) -> None:
-        self.model, self.place, self.weights = model, place, model.layers[place.layer]
+    def __init__(self, model: Decoder, group: NodeGroup) -> None:
+        self.model, self.node_group, self.weights = model, group, model.layers[group.layer]
 
     @property
     @abstractmethod
     def size(self) -> int:
-        """Of a node's output, in its own space."""
+        """The size of a node's output, in its own space."""
 
     @abstractmethod
     def run(self, segment: Segment, residual: Tensor, output: Tensor | None = None) -> Activations:
@@ -86,3 +87,68 @@ class Sublayer(ABC):
     @abstractmethod
     def respond(self, segment: Segment, base: Activations, shift: Tensor) -> Tensor:
         """`rerun` with gradients, for all nodes and inputs: [destinations, N, d] -> [nodes, N, d]."""
+
+
+class Mlp(Sublayer):
+    """A plain or gated MLP with its norm. The tap is its input."""
+
+    @property
+    def size(self) -> int:
+        """d, the width of the stream."""
+        return self.model.graph.width
+
+    def _compute(self, segment: Segment, residual: Tensor) -> Tensor:
+        """No attention follows the model's last sublayer, so there only the tokens that are read matter."""
+        if segment.read is None or self.node_group.nodes.stop < self.model.graph.logits.nodes.start:
+            return self._of_tokens(segment.rules, residual)
+        output = self._of_tokens(segment.rules, residual[segment.read])
+        return torch.zeros_like(residual).index_put_((segment.read,), output)
+
+    def _of_tokens(self, rules: Rules, residual: Tensor) -> Tensor:
+        weights = self.weights
+        x = rules.norm(weights.mlp_norm, residual).to(self.model.dtype)
+        if weights.gate is None:
+            hidden = rules.activation(weights.activation, weights.up(x))
+        else:
+            hidden = rules.gated(rules.activation(weights.activation, weights.gate(x)), weights.up(x))
+        output = weights.down(hidden).float()
+        return output if weights.after_mlp is None else rules.norm(weights.after_mlp, output)
+
+    def run(self, segment: Segment, residual: Tensor, output: Tensor | None = None) -> Activations:
+        """Run the MLP on each token."""
+        tap = residual.view_as(residual)  # an alias, whose gradient leaves out the skip connection
+        if torch.is_grad_enabled():
+            tap.requires_grad_()
+        return Activations(residual, (tap,), self._compute(segment, tap)[None] if output is None else output)
+
+    def write(self, output: Tensor) -> Tensor:
+        """An MLP's output has the stream's width already."""
+        return output.squeeze(0)
+
+    def expand(self, change: Tensor, out: Tensor) -> None:
+        """Copy the change, which has the stream's width."""
+        out.copy_(change)
+
+    def gradient_sum(self, stream: Tensor, rules: Rules) -> GradientSum:
+        """A plain sum of the gradients at the MLP's input."""
+        return _InputGradient(stream)
+
+    def rerun(self, segment: Segment, base: Activations, which: Rerun, shift: Tensor, out: Tensor) -> None:
+        """It may run on an unchanged input: under mean ablation the base run's output is not its own."""
+        shifted = base.residual + shift[0] if len(shift) else base.residual
+        torch.sub(self._compute(segment, shifted), base.output[0], out=out[0])
+
+    def respond(self, segment: Segment, base: Activations, shift: Tensor) -> Tensor:
+        """Its one input is shifted."""
+        return self._compute(segment, base.residual + shift[0]) - base.output
+
+
+class _InputGradient(GradientSum):
+    def __init__(self, stream: Tensor) -> None:
+        self.total = torch.zeros_like(stream)
+
+    def add(self, activations: Activations, at_taps: Sequence[Tensor]) -> None:
+        self.total += at_taps[0]
+
+    def expand(self, tokens: slice, out: Tensor) -> None:
+        out[0] = self.total[tokens]

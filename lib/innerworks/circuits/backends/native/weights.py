@@ -2,12 +2,14 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import torch
 import torch.nn.functional as F
 from torch import Tensor
 
+from innerworks.circuits.graph import Graph
 from innerworks.core.kernels import linear
 
 
@@ -21,7 +23,7 @@ class Linear:
 
     @classmethod
     def of(cls, module: Any, *, transposed: bool = False) -> "Linear":
-        """A view of a module's. GPT-2 keeps its matrices `transposed`."""
+        """View a module's matrix and bias. GPT-2 keeps its matrices `transposed`."""
         weight = module.weight.detach()
         return cls(weight.T if transposed else weight, None if module.bias is None else module.bias.detach())
 
@@ -47,7 +49,7 @@ class Heads:
 
     @classmethod
     def of(cls, whole: Linear, size: int) -> "Heads":
-        """A view, in heads of this size."""
+        """View a projection as heads of this size."""
         return cls(
             whole.weight.unflatten(0, (-1, size)), None if whole.bias is None else whole.bias.view(-1, size)
         )
@@ -122,7 +124,7 @@ class _RmsNorm(torch.autograd.Function):
 
 @dataclass(frozen=True)
 class Layer:
-    """One block's weights. `block` says how its sublayers are wired."""
+    """One block's weights. `graph` says how its sublayers are wired."""
 
     attention_norm: Norm
     qkv: Sequence[Heads]
@@ -145,7 +147,7 @@ class Layer:
     """Which of the model's rotations it takes, where there are several."""
     attention_cap: float | None = None
     after_attention: Norm | None = None
-    """This and the next: a norm on what the sublayer writes."""
+    """A norm on what attention writes. `after_mlp` is the same for the MLP."""
     after_mlp: Norm | None = None
 
     def project(self, x: Tensor) -> Sequence[Tensor]:
@@ -156,3 +158,45 @@ class Layer:
         if self.interleaved:
             return self.fused_qkv(x).unflatten(-1, (heads, 3, size)).unbind(-2)
         return self.fused_qkv(x).unflatten(-1, (3, heads, size)).unbind(-3)
+
+
+@dataclass(frozen=True, repr=False, kw_only=True)
+class Decoder:
+    """A whole model's weights. Products with them run in `dtype`; everything between those is float32."""
+
+    dtype: torch.dtype
+    heads: int
+    kv_heads: int
+    head_size: int
+    embedding: Tensor
+    layers: Sequence[Layer]
+    final_norm: Norm
+    unembedding: Linear
+    positions: Tensor | None = None
+    """Learned position embeddings."""
+    rotary: Any = None
+    parallel: bool = False
+    """Whether a block's attention and MLP read the same stream."""
+    embedding_scale: float = 1.0
+    logit_cap: float | None = None
+
+    @property
+    def device(self) -> torch.device:
+        """Where the weights are."""
+        return self.embedding.device
+
+    @cached_property
+    def graph(self) -> Graph:
+        """The model's nodes and edges."""
+        shared_norm = self.layers[0].after_attention is not None
+        return Graph(len(self.layers), self.heads, self.embedding.shape[1], self.parallel, shared_norm)
+
+    def logits(self, states: Tensor) -> Tensor:
+        """The logits of the whole vocabulary in float32, from the stream after the final norm."""
+        return soft_cap(self.unembedding(states.to(self.dtype)).float(), self.logit_cap)
+
+    def logits_of(self, states: Tensor, tokens: Tensor) -> Tensor:
+        """The logits of only these tokens, [B, K]. Only their rows of the unembedding are multiplied."""
+        head = self.unembedding
+        logits = torch.linalg.vecdot(head.weight[tokens].float(), states[:, None])
+        return soft_cap(logits if head.bias is None else logits + head.bias[tokens], self.logit_cap)
