@@ -100,9 +100,7 @@ METHODS = {
     "patch": lambda m, p: patch(m, p, [some_edges(m)]),
     "mean ablation": lambda m, p: patch(m, p, [some_edges(m)], ablation="mean"),
     "exact": lambda m, p: edge_effects(m, p, np.arange(0, m.graph.edges, 60)),
-    "learn": lambda m, p: (
-        circuits.learn(m, p, steps=2, batch_size=2, start=circuits.attribute(m, p, 1)).values
-    ),
+    "learn": lambda m, p: circuits.learn(m, p, steps=2, batch_size=2, start=by_number(m)).values,
     "preview": lambda m, p: circuits.preview(m, p).probability,
 }
 

@@ -1,3 +1,6 @@
+import warnings
+from dataclasses import replace
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -6,8 +9,8 @@ from hypothesis import strategies as st
 from innerworks import circuits
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.methods import baselines
-from innerworks.circuits.scores import circuit_size
-from innerworks.core.errors import InputError
+from innerworks.circuits.scores import ModelId, circuit_size, expect_same_model
+from innerworks.core.errors import InputError, InputWarning
 
 GRAPH = Graph(3, 2, 8)
 NAMES = GRAPH.names(np.arange(GRAPH.edges)).tolist()
@@ -151,3 +154,12 @@ def test_sampled_edges_are_distinct_and_come_from_each_circuit():
 def test_cpr_and_cmd_are_areas_over_the_share():
     line = np.array(baselines.MIB_SHARES)
     assert (baselines.cpr(line), baselines.cmd(1 + line)) == pytest.approx((0.5, 0.5), abs=1e-5)
+
+
+def test_a_hash_of_an_earlier_release_is_not_taken_for_other_weights():
+    earlier = ModelId("openai-community/gpt2", "a" * 16, "float32", "")
+    with warnings.catch_warnings(action="error"):
+        expect_same_model(earlier, replace(earlier, name="gpt2", weights="b" * 32))
+    for other in ({"name": "tuned", "weights": "b" * 32}, {"weights": "b" * 16}, {"dtype": "bfloat16"}):
+        with pytest.warns(InputWarning, match="another model of the same shape"):
+            expect_same_model(earlier, replace(earlier, **other))
