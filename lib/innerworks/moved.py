@@ -21,6 +21,22 @@ MOVED = {
         "circuits.backends.native.backend",
         "circuits.backends.native.weights",
     ],
+    "circuits.engine.attribution": ["circuits.methods.attribution"],
+    "circuits.engine.families": ["circuits.backends.native.families"],
+    "circuits.engine.graph": ["circuits.graph"],
+    "circuits.engine.learning": ["circuits.methods.learning"],
+    "circuits.engine.loading": ["circuits.models.loading"],
+    "circuits.engine.metrics": ["circuits.metrics"],
+    "circuits.engine.model": ["circuits.backends.base"],
+    "circuits.engine.pairs": ["circuits.pairs"],
+    "circuits.engine.patching": ["circuits.methods.patching"],
+    "circuits.engine.pinning": ["circuits.models.pinning"],
+    "circuits.engine.positions": ["circuits.methods.positions"],
+    "circuits.engine.preview": ["circuits.methods.preview"],
+    "circuits.engine.scorers": ["circuits.methods.attribution"],
+    "circuits.engine.scores": ["circuits.scores"],
+    "circuits.exploring": ["circuits.methods.exploring"],
+    "circuits.sizes": ["circuits.methods.sizes"],
     "circuits.measurements": ["circuits.study.measurements"],
     "circuits.source": ["circuits.models.pinning"],
     "compgen.accuracy": ["compgen.analysis.accuracy"],
@@ -43,6 +59,7 @@ MOVED = {
     "pipeline.files": ["core.files"],
     "pipeline.params": ["project.params"],
     "pipeline.params.circuits": ["circuits.study.params"],
+    "pipeline.params.compgen": ["compgen.study.params"],
     "pipeline.resume": ["core.resume"],
     "report.compgen.tables": ["report.compgen.summaries"],
 }
@@ -98,8 +115,10 @@ class _Redirect(MetaPathFinder, Loader):
 
 
 def install() -> None:
-    """Let Python find the old paths. It asks this finder last, so a real module always wins."""
-    sys.meta_path.append(_Redirect())
+    """Let Python find the old paths."""
+    # First in line: after an upgrade, an old folder with only bytecode in it would pass for a package.
+    sys.meta_path.insert(0, _Redirect())
+    import_module(f"{__package__}.pipeline.errors")  # programs name its classes without importing it
 
 
 def with_moved_names(

@@ -11,6 +11,8 @@ import json
 import logging
 import runpy
 import shutil
+import subprocess
+import sys
 from importlib import import_module
 from pathlib import Path
 
@@ -291,3 +293,11 @@ def test_its_params_give_the_same_tables_and_metric_keys(rerun):
     (ours,), (theirs,) = load_runs([str(rerun)]), load_runs([str(FIRST / "run")])
     for study, metrics in theirs.metrics.items():
         assert {key: ours.metrics[study][key] for key in metrics} == pytest.approx(metrics, abs=2e-3)
+
+
+def test_old_paths_work_beside_folders_that_an_upgrade_left_with_only_bytecode(tmp_path):
+    shutil.copytree(ROOT / "lib/innerworks", tmp_path / "innerworks")
+    (tmp_path / "innerworks/pipeline/params/__pycache__").mkdir(parents=True)
+    code = "import innerworks; innerworks.pipeline.errors.InputError\n"
+    code += "from innerworks.pipeline.params import load_params"
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 0

@@ -100,13 +100,13 @@ def _expanded(
 
 
 def _corners(together: Sequence[NodeGroup], dots: Tensor) -> Tensor:
-    """[..., edges]. All of a group's destinations met all that any of them reads; each keeps its own part."""
+    """Cut the edges [..., edges] out of a product in which every destination met all that any reads."""
     parts = dots.split([group.destinations for group in together], dim=-2)
     return torch.cat([part[..., : p.reads].flatten(-2) for p, part in zip(together, parts, strict=True)], -1)
 
 
 def _memory(batch: Packed) -> Tensor:
-    """Room for a chunk of every source and of a group's destinations. It is allocated once for all chunks."""
+    """Room for a chunk of every source and of some destinations. It is allocated once for all chunks."""
     graph = batch.model.graph
     rows = len(graph.sources) + sum(group.destinations for group in scored_together(graph)[0])
     return batch.clean.new_empty(rows, SCORE_CHUNK, graph.width)
