@@ -3,7 +3,7 @@
 import tempfile
 import time
 
-from innerworks.compgen.corpus import Corpus
+from innerworks.compgen.data.corpus import Corpus
 from innerworks.compgen.data.generate import generate_corpus
 
 

@@ -16,15 +16,14 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pad_sequence
 from torch.utils._python_dispatch import TorchDispatchMode
 
-from innerworks.compgen.corpus import pairs
+from innerworks.compgen.data.corpus import pairs
 from innerworks.compgen.data.generate import generate_corpus
-from innerworks.compgen.masks import mask_training
 from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
-from innerworks.compgen.seq2seq.model import Architecture, Transformer, sinusoids
-from innerworks.compgen.seq2seq.optimise import Objective, Optimiser, Precision, Schedule
+from innerworks.compgen.seq2seq.masks import mask_training
+from innerworks.compgen.seq2seq.model import END, PAD, START, Architecture, Transformer, sinusoids
 from innerworks.compgen.seq2seq.training import new_model, weight_training
-from innerworks.compgen.seq2seq.vocabulary import END, PAD, START
 from innerworks.core.heap import reuse_freed_memory
+from innerworks.probing.optimise import Objective, Optimiser, Precision, Schedule
 
 BATCH = 256
 

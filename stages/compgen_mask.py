@@ -1,10 +1,10 @@
 """Train one base model's masks. Arguments: task, seed."""
 
-from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.layout import Cell
 from innerworks.compgen.study.params import CompgenFile
 from innerworks.compgen.study.subnetworks import find_subnetworks, worker_bytes
 from innerworks.pipeline.stage import Run, run_stage
+from innerworks.probing.optimise import number_type
 
 
 def main(run: Run[CompgenFile]) -> None:

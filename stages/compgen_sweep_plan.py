@@ -4,16 +4,14 @@ DVC refuses a stage that lists a key which params.yaml lacks, and `compgen.sweep
 sweep depends on this file, which changes only when its own settings do.
 """
 
-from innerworks.compgen.study.layout import SWEEP_PLAN
+from innerworks.compgen.study.layout import write_sweep_plan
 from innerworks.compgen.study.params import CompgenFile
-from innerworks.core.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
 
 
 def main(run: Run[CompgenFile]) -> None:
     """Write data/compgen/sweep_plan.json."""
-    params = run.params.compgen
-    write_json(SWEEP_PLAN, "compgen-sweep-plan", params.sweep.model_dump() | {"models": params.swept()})
+    write_sweep_plan(run.params.compgen)
 
 
 if __name__ == "__main__":

@@ -1,10 +1,10 @@
 """Train one base model. Arguments: task, seed."""
 
-from innerworks.compgen.seq2seq.optimise import number_type
 from innerworks.compgen.study.base_model import train_base_model
 from innerworks.compgen.study.layout import Cell
 from innerworks.compgen.study.params import CompgenFile
 from innerworks.pipeline.stage import Run, run_stage
+from innerworks.probing.optimise import number_type
 
 
 def main(run: Run[CompgenFile]) -> None:

@@ -5,8 +5,8 @@ import pytest
 
 from innerworks.compgen.data.generate import generate_corpus
 from innerworks.compgen.seq2seq.model import Architecture
-from innerworks.compgen.seq2seq.optimise import Schedule
 from innerworks.compgen.seq2seq.training import new_model, train
+from innerworks.probing.optimise import Schedule
 
 SMALL = Architecture(layers=2, heads=2, width=32, feed_forward=48)
 

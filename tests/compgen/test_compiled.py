@@ -9,15 +9,15 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch._dynamo.backends.common import aot_autograd
 
-from innerworks.compgen.masks import train_mask
-from innerworks.compgen.seq2seq import compiled, optimise
-from innerworks.compgen.seq2seq.batches import Batch, Sentences
+from innerworks.compgen.seq2seq.batches import Batch, Sentences, in_bucket
+from innerworks.compgen.seq2seq.masks import train_mask
 from innerworks.compgen.seq2seq.model import Architecture
-from innerworks.compgen.seq2seq.noise import HashedNoise
-from innerworks.compgen.seq2seq.optimise import Schedule
-from innerworks.compgen.seq2seq.training import new_model, train
+from innerworks.compgen.seq2seq.training import new_model, token_loss, train
 from innerworks.core.errors import InputError
 from innerworks.core.resume import Checkpoint
+from innerworks.probing import optimise
+from innerworks.probing.noise import HashedNoise
+from innerworks.probing.optimise import Schedule
 
 CPU = torch.device("cpu")
 SCHEDULE = Schedule(
@@ -54,7 +54,7 @@ def graphs(monkeypatch):
         return torch._functorch.aot_autograd.make_boxed_func(graph)
 
     torch.compiler.reset()
-    monkeypatch.setattr(compiled, "BACKEND", aot_autograd(fw_compiler=keep))
+    monkeypatch.setattr(optimise, "BACKEND", aot_autograd(fw_compiler=keep))
     return found
 
 
@@ -82,9 +82,7 @@ def test_compiled_steps_equal_eager_ones_resume_exactly_and_share_their_graphs(
     # With the same random numbers on the same shapes, the eager step must give the same.
     eager_pieces = Batch.pieces
     monkeypatch.setattr(optimise, "Noise", HashedNoise)
-    monkeypatch.setattr(
-        Batch, "pieces", lambda batch, size: [compiled.in_bucket(*eager_pieces(batch, size), size)]
-    )
+    monkeypatch.setattr(Batch, "pieces", lambda batch, size, _: [in_bucket(*eager_pieces(batch, size), size)])
     torch.testing.assert_close(fit(), unbroken, atol=1e-4, rtol=0)
 
 
@@ -92,9 +90,9 @@ def test_a_failing_compiler_is_named(reversals, monkeypatch):
     def broken(graph, inputs):
         raise RuntimeError("no compiler")
 
-    monkeypatch.setattr(compiled, "BACKEND", broken)
+    monkeypatch.setattr(optimise, "BACKEND", broken)
     with pytest.raises(InputError, match="could not be compiled.*run.compile"):
-        compiled.whole(lambda x: x + 1, CPU)(torch.ones(2))
+        optimise.compiled(lambda x: x + 1, CPU)(torch.ones(2))
 
 
 @given(st.lists(st.tuples(st.integers(1, 40), st.integers(0, 40)), min_size=1, max_size=6))
@@ -102,10 +100,10 @@ def test_a_bucket_has_one_of_few_shapes_and_the_loss_of_its_batch(lengths):
     pairs = [(("a", "b")[source % 2 :] * source, ("c",) * target) for source, target in lengths]
     model = new_model(pairs, Architecture(1, 1, 4, 4))
     (batch,) = Sentences(model, pairs).by_length(6)
-    padded = compiled.in_bucket(batch, 6)
+    padded = in_bucket(batch, 6)
     assert {padded.source.shape, padded.prefix.shape} <= {(6, length) for length in (16, 32, 64, 128)}
     with torch.no_grad():
-        losses = [optimise.token_loss(model(b.source, b.prefix), b.expected, 1) for b in (batch, padded)]
+        losses = [token_loss(model(b.source, b.prefix), b.expected, 1) for b in (batch, padded)]
     torch.testing.assert_close(*losses)
 
 

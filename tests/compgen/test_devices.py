@@ -6,20 +6,20 @@ import pytest
 import torch
 
 from benchmarks.training import launches
-from innerworks.compgen.analysis import erasure
-from innerworks.compgen.analysis.decoding import exact_match, translate
-from innerworks.compgen.analysis.scrubbing import (
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.decoding import exact_match, translate
+from innerworks.compgen.seq2seq.masks import gated_weights, mask_training, subnetwork, train_mask
+from innerworks.compgen.seq2seq.model import Architecture
+from innerworks.compgen.seq2seq.scrubbing import (
     Network,
     TrainingModeNetwork,
     Words,
     fit_scrubber,
     scrubbed_matches,
 )
-from innerworks.compgen.masks import gated_weights, mask_training, subnetwork, train_mask
-from innerworks.compgen.seq2seq.batches import Sentences
-from innerworks.compgen.seq2seq.model import Architecture
-from innerworks.compgen.seq2seq.optimise import Schedule, number_type
 from innerworks.compgen.seq2seq.training import new_model, train, weight_training
+from innerworks.probing import erasers as erasure
+from innerworks.probing.optimise import Schedule, number_type
 
 SCHEDULE = Schedule(epochs=1, batch_size=256, learning_rate=1e-4, dropout=0.1, clip=1.0, weight_decay=0.1)
 cuda = pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a CUDA device")

@@ -1,10 +1,12 @@
 import re
 import shutil
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
 
-from innerworks import compgen
+from innerworks import compgen, probing
 
 ROOT = Path(__file__).parents[2]
 PAGE = (ROOT / "docs/compgen.md").read_text(encoding="utf-8")
@@ -34,3 +36,10 @@ def test_every_public_name_is_there_and_on_the_page():
     assert len(compgen.__all__) > 20
     for name in compgen.__all__:
         assert callable(getattr(compgen, name)) and re.search(rf"[`.]{name}\b", PAGE + MODULES), name
+
+
+def test_probing_offers_the_same_objects_as_compgen_and_loads_no_study():
+    assert all(re.search(rf"[`.]{name}\b", MODULES) for name in probing.__all__)
+    assert all(getattr(probing, n) is getattr(compgen, n) for n in set(probing.__all__) - {"Scrubber"})
+    code = "import sys; from innerworks.probing import *; assert 'innerworks.compgen' not in sys.modules"
+    subprocess.run([sys.executable, "-c", code], check=True)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from innerworks.analysis.compgen import whole_sets
+from innerworks.analysis.compgen import summary
 from innerworks.core.files import read_table
 from innerworks.report import comparison
 from innerworks.report.compgen import categories
@@ -22,7 +22,7 @@ def scores(names, seeds=(0,)):
         for number, name in enumerate(["test", *names])
     ]
     columns = ["task", "seed", "category", "sentences", *categories.MEASURES]
-    return whole_sets.with_means(pd.DataFrame(rows, columns=columns).astype({"order_invariant": float}))
+    return summary.with_means(pd.DataFrame(rows, columns=columns).astype({"order_invariant": float}))
 
 
 def pixels(figure):
@@ -32,7 +32,7 @@ def pixels(figure):
 def test_the_mean_is_over_the_sentences_of_every_category_but_test():
     rows = scores(["half", "all"], seeds=(0, 2))
     metrics = {"sp": {"base": {}}}
-    whole_sets.add_to_headline(metrics, rows)
+    summary.add_to_headline(metrics, rows)
     assert metrics["sp"]["base"] == {"whole-gen": (20 * 50 + 30 * 100) / 50}
     assert categories.table(rows).to_numpy().tolist()[:2] == [
         ["SP", "Whole generalisation set", 50, "80.0 ± 0.0", "99.0 ± 1.4"],

@@ -9,12 +9,11 @@ import torch
 from safetensors import safe_open
 from safetensors.torch import load_file
 
-from innerworks.compgen.analysis.decoding import translate
-from innerworks.compgen.analysis.scrubbing import Network, Words, fit_scrubber, probe, random_scrubber
 from innerworks.compgen.seq2seq.batches import Sentences
-from innerworks.compgen.seq2seq.model import Architecture, Transformer
+from innerworks.compgen.seq2seq.decoding import translate
+from innerworks.compgen.seq2seq.model import END, PAD, START, UNKNOWN, Architecture, Transformer, Vocabulary
+from innerworks.compgen.seq2seq.scrubbing import Network, Words, fit_scrubber, probe, random_scrubber
 from innerworks.compgen.seq2seq.training import new_model
-from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 from innerworks.core.errors import InputError
 
 RELEASED = Path(__file__).parents[1] / "release/e4ed7a3/run/models/compgen/base/mt-0/at-1.0.safetensors"
@@ -63,9 +62,9 @@ def test_the_encoder_reads_a_start_mark_the_words_the_tag_and_an_end_mark(marked
 def test_marks_get_no_label_and_erasers_are_fitted_on_them_too(marked):
     words, labels = Words(marked, ["a b c", ("b",)]), torch.tensor([[1.0], [2.0], [3.0], [4.0]])
     spread = torch.tensor([0.0, 1, 2, 3, 0, 0, 0, 4, 0, 0])
-    assert len(words) == 4 and words.spread(labels).equal(spread[:, None])
+    assert len(words) == 4 and words._spread(labels).equal(spread[:, None])
     with pytest.raises(InputError, match="10 rows.* 4 words"):
-        words.spread(spread[:, None])
+        words._spread(spread[:, None])
 
     seen = []
     hook = marked.encoder[0]["attention"].register_forward_hook(lambda _, inputs, out: seen.append(out[0]))

@@ -6,20 +6,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.compgen.analysis.accuracy import kept_weights
-from innerworks.compgen.analysis.decoding import exact_match
-from innerworks.compgen.masks import (
-    equal_matrices,
-    expected_l0,
-    gated_weights,
-    hard_concrete,
-    joined,
-    subnetwork,
-    train_mask,
-    with_random_layers,
-)
-from innerworks.compgen.seq2seq.noise import Noise
-from innerworks.compgen.seq2seq.optimise import Schedule
+from innerworks.compgen.seq2seq.decoding import exact_match
+from innerworks.compgen.seq2seq.masks import gated_weights, subnetwork, train_mask, with_random_layers
+from innerworks.compgen.study.accuracy import kept_weights
+from innerworks.probing.masks import concatenated, equal_shares, expected_l0, hard_concrete
+from innerworks.probing.noise import Noise
+from innerworks.probing.optimise import Schedule
 
 
 def constant(model, value):
@@ -47,7 +39,7 @@ def test_the_penalty_is_the_share_of_open_gates_with_each_matrix_counting_once()
     theta = {"small": torch.full((50_001,), -2.0), "large": torch.full((200_000,), 1.0)}
     noise = Noise(torch.device("cpu"), 0)
     shares = [(hard_concrete(t, noise.uniform(t.shape)) > 0).float().mean() for t in theta.values()]
-    assert expected_l0(joined(theta), equal_matrices(theta)) == pytest.approx(
+    assert expected_l0(concatenated(theta), equal_shares(theta)) == pytest.approx(
         sum(shares).item() / 2, abs=0.005
     )
 

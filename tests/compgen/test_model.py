@@ -5,14 +5,23 @@ from hypothesis import given
 from hypothesis import strategies as st
 from torch import nn
 
-from innerworks.compgen.analysis.decoding import exact_match, greedy, predict, translate
-from innerworks.compgen.corpus import pairs
+from innerworks.compgen.data.corpus import pairs
 from innerworks.compgen.seq2seq.batches import Sentences
-from innerworks.compgen.seq2seq.model import Architecture, Transformer, sinusoids
-from innerworks.compgen.seq2seq.noise import Noise
+from innerworks.compgen.seq2seq.decoding import exact_match, greedy, predict, translate
+from innerworks.compgen.seq2seq.model import (
+    END,
+    PAD,
+    START,
+    UNKNOWN,
+    Architecture,
+    Transformer,
+    Vocabulary,
+    sinusoids,
+)
 from innerworks.compgen.seq2seq.training import new_model
-from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
 from innerworks.core.errors import InputError
+from innerworks.core.fingerprint import fingerprint
+from innerworks.probing.noise import Noise
 
 CPU = torch.device("cpu")
 
@@ -120,7 +129,7 @@ def test_a_string_is_read_as_words_and_unknown_words_are_named(corpus, caplog):
     as_text = [(" ".join(source), " ".join(target)) for source, target in sentences]
     model = new_model(as_text, Architecture(1, 2, 16, 16))
     assert model.source_words.words == new_model(sentences, model.shape).source_words.words
-    assert Sentences(model, as_text).content_hash() == Sentences(model, sentences).content_hash()
+    assert fingerprint(Sentences(model, as_text).facts) == fingerprint(Sentences(model, sentences).facts)
     expected = translate(model, [source for source, _ in sentences], 5)
     assert translate(model, [source for source, _ in as_text], 5) == expected
     assert translate(model, as_text[0][0], 5) == expected[:1]

@@ -13,13 +13,13 @@ from torch.nn import functional as F
 from torch.utils.checkpoint import checkpoint
 
 from innerworks.compgen import Schedule, Sentences, apply_mask, fit_mask, load_mask, save_mask, train_mask
-from innerworks.compgen.masks import Gated
-from innerworks.compgen.modules.names import find_modules, find_weights
-from innerworks.compgen.seq2seq.noise import Noise
-from innerworks.compgen.seq2seq.optimise import token_loss
+from innerworks.compgen.seq2seq.training import token_loss
 from innerworks.core import workers
 from innerworks.core.errors import InputError
 from innerworks.core.resume import Checkpoint
+from innerworks.probing.masks import GatedModel
+from innerworks.probing.modules import find_modules, find_weights
+from innerworks.probing.noise import Noise
 
 SCHEDULE = Schedule(epochs=3, batch_size=6, learning_rate=0.1, precision="float32")
 TOKENS = [0, 1, 2, 3, 4, 2]
@@ -78,7 +78,7 @@ def test_steps_equal_plain_adam_on_gates_written_out_even_for_tied_weights_in_tr
 @given(st.integers(0, 999))
 def test_the_gradient_agrees_with_finite_differences(seed):
     model = Tied(seed).double().eval()
-    gated = Gated(model, ["embedding.weight", "layer.weight"], next_token, 0.7)
+    gated = GatedModel(model, ["embedding.weight", "layer.weight"], next_token, 0.7)
     theta, direction = torch.randn(2, 36, dtype=torch.float64)
     uniform = torch.rand_like(theta)
     (slope,) = torch.autograd.grad(gated.loss(theta.requires_grad_(), uniform, True, TOKENS), theta)
@@ -164,12 +164,13 @@ def test_a_masked_copy_keeps_its_ties_and_refuses_gates_of_another_model():
 
 
 def test_an_interrupted_call_resumes_exactly_and_other_work_starts_afresh(tmp_path):
-    schedule, trained_on, last = replace(SCHEDULE, batch_size=2), [], [6]
+    schedule, trained_on = replace(SCHEDULE, batch_size=2), []
+    note, calls = trained_on.append, trained_on.__len__  # a list that the loss named would make it other work
 
     def loss(model, tokens):
         if torch.is_grad_enabled():
-            trained_on.append(tokens)
-            if len(trained_on) in last:  # the check of the sites, four steps, and then the fifth
+            note(tokens)
+            if calls() == 6:  # the check of the sites, four steps, and then the fifth
                 raise KeyboardInterrupt
         return next_token(model, tokens)
 
@@ -180,6 +181,39 @@ def test_an_interrupted_call_resumes_exactly_and_other_work_starts_afresh(tmp_pa
         torch.testing.assert_close(resumed, fit(**work, schedule=schedule), atol=0, rtol=0)
     assert len(trained_on) == 6 + (1 + 5) + (1 + 9)
     assert sorted(sum(trained_on[-3:], [])) == sorted(TOKENS)
+
+
+def test_permuted_columns_are_other_work_although_row_sums_and_losses_stay(tmp_path):
+    def loss(model, rows):
+        return model(torch.ones(len(rows), 3)).square().mean()
+
+    model = nn.Linear(3, 1, bias=False)
+    for columns in ([1.0, 2.0, -4.0], [-4.0, 1.0, 2.0]):
+        model.weight.data = torch.tensor([columns])
+        found = fit(model, "weight", loss, checkpoint=Checkpoint(tmp_path, every=0))
+        torch.testing.assert_close(found, fit(model, "weight", loss), atol=0, rtol=0)
+    assert len(list(tmp_path.iterdir())) == 2
+
+
+def test_losses_that_agree_only_on_the_unmasked_model_are_other_work(tmp_path):
+    whole = Tied().eval().requires_grad_(False)
+
+    def distance(power):
+        return lambda model, rows: (model(torch.tensor(rows)) - whole(torch.tensor(rows))).pow(power).mean()
+
+    for work in ({"loss": distance(2)}, {"loss": distance(4)}, {"loss": distance(4), "examples": [1] * 6}):
+        found = fit(**work, checkpoint=Checkpoint(tmp_path, every=0))
+        torch.testing.assert_close(found, fit(**work), atol=0, rtol=0)
+
+
+def test_a_loss_that_reads_a_changed_file_is_other_work(tmp_path):
+    def loss(model, tokens):
+        return float((tmp_path / "sign").read_text()) * next_token(model, tokens)
+
+    for sign in ("1", "-1"):
+        (tmp_path / "sign").write_text(sign)
+        found = fit(loss=loss, checkpoint=Checkpoint(tmp_path / "kept", every=0))
+        torch.testing.assert_close(found, fit(loss=loss), atol=0, rtol=0)
 
 
 def test_the_gradients_of_workers_with_uneven_shards_add_up_to_those_of_one(monkeypatch):

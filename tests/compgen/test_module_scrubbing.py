@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from innerworks.compgen import Network, Sentences, Sites, Words, erasing, fit_scrubber, scrubbed_matches
-from innerworks.compgen.analysis.decoding import all_correct
+from innerworks.compgen.seq2seq.decoding import all_correct
 from innerworks.core.errors import InputError, InputWarning
 
 NORMS = [f"layers.{layer}.norm{norm}" for layer in (0, 1) for norm in (1, 2)]

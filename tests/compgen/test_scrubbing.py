@@ -7,10 +7,12 @@ from hypothesis import given
 from hypothesis import strategies as st
 from scipy.stats import mannwhitneyu
 
-from innerworks.compgen.analysis import erasure
-from innerworks.compgen.analysis.causal import Analysis
-from innerworks.compgen.analysis.decoding import exact_match
-from innerworks.compgen.analysis.scrubbing import (
+from innerworks.compgen.data.corpus import pairs
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.decoding import exact_match
+from innerworks.compgen.seq2seq.masks import gated_weights
+from innerworks.compgen.seq2seq.model import Architecture
+from innerworks.compgen.seq2seq.scrubbing import (
     Network,
     TrainingModeNetwork,
     Words,
@@ -18,11 +20,9 @@ from innerworks.compgen.analysis.scrubbing import (
     random_scrubber,
     scrubbed_matches,
 )
-from innerworks.compgen.corpus import pairs
-from innerworks.compgen.masks import gated_weights
-from innerworks.compgen.seq2seq.batches import Sentences
-from innerworks.compgen.seq2seq.model import Architecture
 from innerworks.compgen.seq2seq.training import new_model
+from innerworks.compgen.study.causal import CausalAnalysis
+from innerworks.probing import erasers as erasure
 
 
 def cross_covariance(x, z):
@@ -135,7 +135,7 @@ def test_training_mode_is_noisy_repeatable_and_leaves_the_model_alone(trained, r
 
 def test_an_analysis_reports_every_method_and_its_probe_sees_the_erasure(corpus):
     model = new_model(pairs(corpus["train"], "mt"), Architecture(1, 2, 32, 32))
-    analysis = Analysis(model, corpus, "mt", "pp_iobj", svd_tol=1e-6, sentences=5)
+    analysis = CausalAnalysis(model, corpus, "mt", "pp_iobj", svd_tol=1e-6, sentences=5)
     controls = dict.fromkeys(("probe", "random_erasure", "default_svd_tol"), True)
     tables = analysis.erase(Network(model), "dependency.mod", controls, in_training_mode=Network(model))
     methods = ["leace", "random_orthogonal", "random_whitened", "default_svd_tol", "training_mode"]
@@ -150,7 +150,7 @@ def test_a_pattern_is_scrubbed_on_its_own_sentences_in_the_chosen_scheme(corpus)
     corpus = replace(corpus, splits={**corpus.splits, "pp_iobj.scrub": own})
     ranks = {}
     for scheme in ("authors", "nested"):
-        analysis = Analysis(model, corpus, "mt", "pp_iobj", svd_tol=1e-6, sentences=2, labels=scheme)
+        analysis = CausalAnalysis(model, corpus, "mt", "pp_iobj", svd_tol=1e-6, sentences=2, labels=scheme)
         assert analysis.labelled == {"scrub": own, "scrub_test": corpus["scrub_test"]}
         ranks[scheme] = analysis.erase(Network(model), "constituency.iobj-mod", {})["sites"][0]["rank"]
     assert ranks == {"authors": 3, "nested": 5}  # a chain's phrases all end at one word

@@ -10,9 +10,9 @@ import pytest
 import innerworks
 from innerworks import compgen
 from innerworks.analysis.compgen.summary import headline
-from innerworks.compgen.analysis.causal import Analysis
-from innerworks.compgen.concepts import DECLARED, Kind
+from innerworks.compgen.data.concepts import DECLARED, Kind
 from innerworks.compgen.study import subnetworks
+from innerworks.compgen.study.causal import CausalAnalysis
 from innerworks.compgen.study.layout import origins
 from innerworks.core.errors import InputError
 from innerworks.core.files import content_hash, read_json, read_table
@@ -29,6 +29,7 @@ from stages import (
     compgen_mask,
     compgen_report,
     compgen_sweep,
+    compgen_sweep_plan,
     compgen_tables,
     compgen_train,
 )
@@ -54,6 +55,7 @@ def run(stage, settings, *args):
 
 def run_study(settings):
     run(compgen_corpus, settings)
+    run(compgen_sweep_plan, settings)
     for task in settings.compgen.tasks:
         for seed in settings.compgen.seeds:
             for stage in (compgen_train, compgen_mask, compgen_evaluate, compgen_sweep):
@@ -97,7 +99,9 @@ def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(dr
     for folder in ("models/compgen/masks", "data/compgen/results"):  # as DVC does before it reruns a stage
         shutil.rmtree(folder)
     monkeypatch.setattr(subnetworks, "train_mask", None)
-    monkeypatch.setattr(Analysis, "erase", lambda *args, **options: pytest.fail("finished work was redone"))
+    monkeypatch.setattr(
+        CausalAnalysis, "erase", lambda *args, **options: pytest.fail("finished work was redone")
+    )
     for stage in (compgen_mask, compgen_evaluate):
         run(stage, settings, "sp", "0")
     assert (content_hash("models"), content_hash("data")) == before

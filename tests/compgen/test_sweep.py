@@ -6,11 +6,14 @@ import pytest
 
 from innerworks import compgen
 from innerworks.compgen.study import sweep
+from innerworks.compgen.study.layout import origins, with_planned_sweep
 from innerworks.core.errors import InputError
 from innerworks.core.files import read_table
 from innerworks.core.resume import Checkpoint
+from innerworks.pipeline.stage import Run
 from innerworks.project.params import parse_params
-from tests.compgen.test_stages import params
+from stages import compgen_sweep, compgen_sweep_plan
+from tests.compgen.test_stages import params, run
 
 pytestmark = pytest.mark.slow
 MASKS = {"learning_rate": 0.5, "initial_theta": 0.7, "penalty": 1.0, "decay_share": 0.5}
@@ -44,14 +47,14 @@ def test_each_stop_is_the_mask_that_so_many_steps_give(cell):
         compgen.Transformer.load(cell.model_file()),
     )
     for row in table.query("steps > 0 and model != 'random_layers'").itertuples():
-        lessons = compgen.pairs(corpus["pp_iobj.mask"], "mt", wrong=row.model == "wrong_rule")
+        training = compgen.pairs(corpus["pp_iobj.mask"], "mt", wrong=row.model == "wrong_rule")
         schedule = compgen.Schedule(
             **settings().masks.model_dump(include={"beta2", "weight_decay", "dropout", "precision"}),
-            epochs=row.steps * row.batch_size / len(lessons),
+            epochs=row.steps * row.batch_size / len(training),
             batch_size=row.batch_size,
             learning_rate=row.learning_rate,
         )
-        theta = compgen.train_mask(model, lessons, schedule, penalty=row.penalty, initial_theta=0.7).values()
+        theta = compgen.train_mask(model, training, schedule, penalty=row.penalty, initial_theta=0.7).values()
         kept = 100 * sum(int((t > 0).sum()) for t in theta) / sum(t.numel() for t in theta)
         assert row.kept == pytest.approx(kept, abs=1e-3) and kept < 100
 
@@ -88,3 +91,29 @@ def test_models_are_swept_seed_by_seed_and_none_without_the_keys():
     assert parse_params(values).compgen.swept() == []
     with pytest.raises(InputError, match="budgets"):
         params(sweep={"budgets": []})
+
+
+@pytest.mark.parametrize("edit", [{"budgets": [4.0]}, {"models": 0}])
+def test_the_stage_follows_its_plan_file_and_not_a_later_edit_of_the_params(cell, edit, monkeypatch):
+    def study(**changes):
+        return params(train={"epochs": 0.3}, masks=MASKS, sweep=SWEEP | {"penalties": []} | changes)
+
+    monkeypatch.chdir(cell.root)
+    planned = swept(cell, study().compgen)
+    shutil.rmtree(cell.sweep)
+    run(compgen_sweep_plan, study())
+    assert not compgen_sweep.is_off(Run(study(**edit), ["mt", "0"]))
+    run(compgen_sweep, study(**edit), "mt", "0")
+    assert read_table(cell.sweep / "sweep.csv").equals(planned)
+    with pytest.raises(InputError, match="stale.*compgen.sweep"):
+        origins(study(**edit).compgen, cell)[-1].check()
+
+
+@pytest.mark.parametrize("models", [0, 1, 3, 9, None])
+def test_a_plan_gives_back_its_params_and_keeps_its_models(models, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    planned = params(seeds=[4, 2], sweep={"models": models})
+    run(compgen_sweep_plan, planned)
+    assert with_planned_sweep(planned.compgen) == planned.compgen
+    edited = params(tasks=["sp"], seeds=[2], sweep={"models": 1})
+    assert with_planned_sweep(edited.compgen).swept() == planned.compgen.swept()

@@ -10,14 +10,15 @@ import torch
 from safetensors.torch import load_file
 from torch.nn import functional as F
 
-from innerworks.compgen.masks import gated_weights, joined, load_mask, train_mask
-from innerworks.compgen.seq2seq import batches, memory
+from innerworks.compgen.seq2seq import batches, training
 from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.masks import gated_weights, train_mask
 from innerworks.compgen.seq2seq.model import Architecture, Transformer
-from innerworks.compgen.seq2seq.optimise import Optimiser, Schedule
 from innerworks.compgen.seq2seq.training import new_model, train
 from innerworks.core.errors import InputError
 from innerworks.core.resume import Checkpoint
+from innerworks.probing.masks import concatenated, load_mask
+from innerworks.probing.optimise import Optimiser, Schedule
 
 SCHEDULE = Schedule(
     epochs=2.5, batch_size=8, learning_rate=1e-3, warmup_epochs=1, decay_share=0.3, clip=1.0, dropout=0.1
@@ -65,6 +66,15 @@ def test_a_run_killed_twice_ends_with_the_bytes_of_an_unbroken_one(fit, untraine
     resumed = fit(untrained, pairs, last := Dying(tmp_path, 100))
     assert last.saves == 98
     torch.testing.assert_close(resumed, fit(untrained, pairs), atol=0, rtol=0)
+
+
+@pytest.mark.parametrize("fit", [weights, gates])
+def test_a_model_with_permuted_columns_takes_up_nothing(fit, untrained, reversals, tmp_path):
+    fit(untrained, reversals[:20], Checkpoint(tmp_path, every=0))
+    matrix = untrained.encoder[0]["attention"].out.weight
+    matrix.data = matrix.data.roll(1, dims=1)
+    found = fit(untrained, reversals[:20], Checkpoint(tmp_path))
+    torch.testing.assert_close(found, fit(untrained, reversals[:20]), atol=0, rtol=0)
 
 
 def test_a_truncated_checkpoint_is_named_and_the_work_redone(untrained, reversals, tmp_path, caplog):
@@ -122,10 +132,10 @@ def test_what_cannot_fit_or_is_not_there_is_refused_by_name(untrained, reversals
         new_model(reversals, Architecture(layers=300, width=65536))
     with pytest.raises(InputError, match="no sentences"):
         train(untrained, [], SCHEDULE)
-    monkeypatch.setattr(memory, "total_memory", lambda device: 2**21)
+    monkeypatch.setattr(training, "total_memory", lambda device: 2**21)
     with pytest.raises(InputError, match="batch_size"):
         train_mask(untrained, reversals, replace(SCHEDULE, batch_size=640))
-    assert memory.layer_weights(untrained.shape) == len(joined(gated_weights(untrained)))
+    assert training.least_bytes(untrained.shape, 1, 0) == 4 * len(concatenated(gated_weights(untrained)))
 
 
 def test_a_diverged_loss_is_an_error_and_is_never_saved(untrained, reversals, tmp_path):
@@ -188,9 +198,9 @@ def test_clipping_bounds_the_gradient(untrained, reversals):
 
 WORKER = """
 import json, sys, torch
-from innerworks.compgen.masks import save_mask, train_mask
+from innerworks.compgen import save_mask, train_mask
 from innerworks.compgen.seq2seq.model import Transformer
-from innerworks.compgen.seq2seq.optimise import Schedule
+from innerworks.probing.optimise import Schedule
 from innerworks.compgen.seq2seq.training import train
 from innerworks.core import workers
 

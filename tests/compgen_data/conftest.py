@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from nltk import BottomUpLeftCornerChartParser
 
-from innerworks.compgen.concepts import label_matrix, label_names
+from innerworks.compgen.data.concepts import label_matrix, label_names
 from innerworks.compgen.data.generate import generate_corpus, to_example
 from innerworks.compgen.data.grammar import build_grammar
 from innerworks.compgen.data.lexicon import choose_lexicon

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from innerworks.compgen.corpus import Corpus, pairs
 from innerworks.compgen.data import generate, surface
+from innerworks.compgen.data.corpus import Corpus, pairs
 from innerworks.compgen.data.generate import generate_corpus
 from innerworks.compgen.data.grammar import FRAMES
 from innerworks.compgen.data.lexicon import LARGEST, SMALLEST

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from innerworks.compgen.concepts import concepts_of, label_matrix, label_names
+from innerworks.compgen.data.concepts import concepts_of, label_matrix, label_names
 from innerworks.core.errors import InputError
 
 #           0    1    2   3    4  5   6    7 8   9  10  11    12

@@ -3,8 +3,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks.compgen.data.japanese import conjugate
-from innerworks.compgen.data.lexicon import LARGEST, SMALLEST, choose_lexicon
-from innerworks.compgen.data.words import NOUNS, VERBS
+from innerworks.compgen.data.lexicon import LARGEST, NOUNS, SMALLEST, VERBS, choose_lexicon
 from innerworks.core.errors import InputError
 
 FULL = choose_lexicon()

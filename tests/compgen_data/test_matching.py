@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.compgen.analysis.matching import same_but_for_variables, same_meaning
+from innerworks.compgen.data.logical_form import same_but_for_variables, same_meaning
 
 OURS = "* cake 3 ; eat . agent 1 Emma AND eat . theme 1 3"
 COGS = "* cake ( x _ 3 ) ; eat . agent ( x _ 1 , Emma ) AND eat . theme ( x _ 1 , x _ 3 )"

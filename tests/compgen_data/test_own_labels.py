@@ -6,16 +6,13 @@ import numpy as np
 import pytest
 from nltk import Tree
 
-from innerworks.compgen.concepts import label_matrix
-from innerworks.compgen.corpus import Corpus
-from innerworks.compgen.data.dependency_files import read_conllu
-from innerworks.compgen.data.foreign import read_corpus
+from innerworks.compgen.data.concepts import PARSE_CONCEPTS, given_matrix, label_matrix, own_concepts
+from innerworks.compgen.data.corpus import Corpus
 from innerworks.compgen.data.generate import to_example
 from innerworks.compgen.data.grammar import Sampler, build_grammar
-from innerworks.compgen.data.label_files import read_label_file
+from innerworks.compgen.data.label_files import read_conllu, read_label_file, read_trees
 from innerworks.compgen.data.lexicon import choose_lexicon
-from innerworks.compgen.data.tree_files import read_trees
-from innerworks.compgen.own_concepts import OF_PARSES, given_matrix, own_concepts
+from innerworks.compgen.data.own_corpus import read_corpus
 from innerworks.core.errors import InputError
 
 
@@ -38,7 +35,7 @@ def saved(tmp_path):
 
 
 def assert_same_labels(read, expected, kind):
-    for concept in (concept for concept in OF_PARSES if concept.startswith(kind)):
+    for concept in (concept for concept in PARSE_CONCEPTS if concept.startswith(kind)):
         for scheme in ("nested", "authors"):
             ours, theirs = (label_matrix(e, concept, scheme) for e in (read, expected))
             assert np.array_equal(ours, theirs), (" ".join(read.source), concept, scheme)

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from innerworks.compgen.concepts import label_matrix
+from innerworks.compgen.data.concepts import label_matrix
 from innerworks.compgen.data.generate import generate_corpus
 
 

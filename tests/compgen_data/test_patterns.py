@@ -3,14 +3,14 @@
 import pytest
 from nltk import BottomUpLeftCornerChartParser
 
-from innerworks.compgen.analysis.matching import same_meaning
-from innerworks.compgen.concepts import concepts_of, label_names, occurs
 from innerworks.compgen.data import generate
+from innerworks.compgen.data.concepts import concepts_of, label_names, occurs
 from innerworks.compgen.data.generate import generate_corpus, to_example
 from innerworks.compgen.data.grammar import build_grammar
 from innerworks.compgen.data.japanese import PARTICLES
 from innerworks.compgen.data.lexicon import choose_lexicon
-from innerworks.compgen.patterns import MODIFIED_RECIPIENTS, PAPER_PATTERNS, PATTERNS, Pattern
+from innerworks.compgen.data.logical_form import same_meaning
+from innerworks.compgen.data.patterns import MODIFIED_RECIPIENTS, PAPER_PATTERNS, PATTERNS, Pattern
 from innerworks.core.errors import InputError
 
 PASSIVES = {"passive": 1, "passive_to_dative": 1, "passive_double_object": 1}

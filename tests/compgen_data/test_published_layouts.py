@@ -2,7 +2,7 @@
 
 import pytest
 
-from innerworks.compgen.data.foreign import read_corpus
+from innerworks.compgen.data.own_corpus import read_corpus
 from innerworks.core.errors import InputError
 
 TRAIN, DEV, TEST, GEN = range(30), range(30, 33), range(40, 45), range(50, 70)

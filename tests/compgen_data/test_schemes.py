@@ -8,12 +8,12 @@ import numpy as np
 import pytest
 from nltk import BottomUpLeftCornerChartParser
 
-from innerworks.compgen.concepts import concepts_of, label_matrix, label_names
 from innerworks.compgen.data import surface
+from innerworks.compgen.data.concepts import concepts_of, label_matrix, label_names
 from innerworks.compgen.data.generate import to_example
 from innerworks.compgen.data.grammar import build_grammar
 from innerworks.compgen.data.lexicon import SMALLEST, choose_lexicon
-from innerworks.compgen.patterns import SINGLE_CLAUSES, Shares
+from innerworks.compgen.data.patterns import SINGLE_CLAUSES, Shares
 from innerworks.core.errors import InputError
 
 #        0    1    2   3    4  5   6    7  8   9    10 11  12 13 14  15

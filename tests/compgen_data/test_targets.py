@@ -1,9 +1,9 @@
 import pytest
 
-from innerworks.compgen.analysis.matching import same_meaning
 from innerworks.compgen.data import surface
 from innerworks.compgen.data.japanese import conjugate
 from innerworks.compgen.data.lexicon import JAPANESE_NOUNS, VERB_OF_FORM, choose_lexicon
+from innerworks.compgen.data.logical_form import same_meaning
 
 LEXICON = choose_lexicon()
 

@@ -1,16 +1,15 @@
-from .analysis.decoding import exact_match, translate
-from .analysis.matching import same_meaning
-from .analysis.scrubbing import Network, Words, fit_scrubber, probe, random_scrubber, scrubbed_matches
-from .concepts import concepts_of, label_matrix, label_names
-from .corpus import Corpus, Example, pairs
-from .data.foreign import read_corpus
+import innerworks.probing
+
+from .data.concepts import concepts_of, label_matrix, label_names
+from .data.corpus import Corpus, Example, pairs
 from .data.generate import generate_corpus
-from .masks import apply_mask, load_mask, save_mask, subnetwork, train_mask
-from .modules.masks import fit_mask
-from .modules.scrubbing import Sites, erasing
+from .data.logical_form import same_meaning
+from .data.own_corpus import read_corpus
 from .seq2seq.batches import Sentences
+from .seq2seq.decoding import exact_match, translate
+from .seq2seq.masks import subnetwork, train_mask
 from .seq2seq.model import Architecture, Transformer
-from .seq2seq.optimise import Schedule
+from .seq2seq.scrubbing import Network, Words, fit_scrubber, probe, random_scrubber, scrubbed_matches
 from .seq2seq.training import new_model, train
 from .study.base_model import train_base_model
 from .study.layout import Cell
@@ -18,6 +17,15 @@ from .study.preparation import prepare_corpus
 from .study.scoring import score_and_scrub
 from .study.subnetworks import find_subnetworks
 from .study.sweep import sweep_budget
+
+# For type checkers. At run time these come from `MOVED_NAMES` in moved.py.
+Schedule = innerworks.probing.Schedule
+Sites = innerworks.probing.Sites
+apply_mask = innerworks.probing.apply_mask
+erasing = innerworks.probing.erasing
+fit_mask = innerworks.probing.fit_mask
+load_mask = innerworks.probing.load_mask
+save_mask = innerworks.probing.save_mask
 
 __all__ = [
     "Architecture",

@@ -4,8 +4,6 @@
 "about zero", "keeps" and "level" alike. It is the smallest remainder that the paper calls one.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -177,7 +175,7 @@ def _about_training(task: str, pattern: str) -> Iterator[Claim]:
 
 
 def claims_about(task: str, pattern: str) -> Iterator[Claim]:
-    """All that the paper claims of a task and a pattern: nothing, unless the pattern is one of its own."""
+    """Yield all that the paper claims of a task and a pattern, if the pattern is one of its own."""
     about_erasure = {"pp_iobj": _about_erasure_of_iobj, "pp_subj": _about_erasure_of_subj}
     if pattern in about_erasure:
         yield from _about_table_2(task, pattern)

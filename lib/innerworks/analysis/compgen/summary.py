@@ -1,7 +1,5 @@
 """Step 5: the study's tidy tables, put together from those of each task and seed, and its headline."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.analysis.compgen import whole_sets
 from innerworks.analysis.compgen.verdicts import judge_claims
 from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, METRICS, SUBNETWORK, Cell, origins
 from innerworks.compgen.study.params import CompgenFile, CompgenParams
@@ -33,11 +30,13 @@ _SWEEP_COLUMNS = (
     "task seed model pattern varied penalty learning_rate batch_size steps budget sentences "
     "validation gen test kept"
 )
+WHOLE = "whole-gen"
+"""The `category` of the mean. No generalisation set has a hyphen in its name."""
 _TEXT = ("pattern", "split", "value", "category")
 
 
-def collect(name: str, cells: Sequence[Cell], epochs: float) -> pd.DataFrame:
-    """One table over all cells. Weights are summed per module, and sites kept for the last checkpoint."""
+def _collect(name: str, cells: Sequence[Cell], epochs: float) -> pd.DataFrame:
+    """Join one table over all cells. Weights are summed per module, and sites are the last checkpoint's."""
     columns = COLUMNS[name].split()
     parts = [
         read_table(cell.results / f"{name}.csv", text=_TEXT).assign(task=cell.task, seed=cell.seed)
@@ -53,8 +52,8 @@ def collect(name: str, cells: Sequence[Cell], epochs: float) -> pd.DataFrame:
     return table.groupby(columns[:-2], sort=False, as_index=False).sum() if name == "weights" else table
 
 
-def losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
-    """Training loss, averaged down to at most so many points a model."""
+def _losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
+    """Gather the training loss, averaged down to at most so many points a model."""
     parts = []
     for cell in cells:
         curve = read_table(cell.models / "loss.csv")
@@ -63,8 +62,8 @@ def losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
     return pd.concat(parts)[["task", "seed", "epoch", "loss"]]
 
 
-def sweeps(cells: Sequence[Cell]) -> pd.DataFrame:
-    """The curves of the cells that were swept."""
+def _sweeps(cells: Sequence[Cell]) -> pd.DataFrame:
+    """Gather the curves of the cells that were swept."""
     columns = _SWEEP_COLUMNS.split()
     parts = [
         read_table(file, text=_TEXT).assign(task=cell.task, seed=cell.seed)
@@ -74,8 +73,20 @@ def sweeps(cells: Sequence[Cell]) -> pd.DataFrame:
     return pd.concat(parts)[columns] if parts else pd.DataFrame(columns=columns)
 
 
+def with_means(categories: pd.DataFrame) -> pd.DataFrame:
+    """Add to `categories` each model's mean over all generalisation sentences, which papers publish."""
+    held_out = categories[categories["category"] != "test"]
+    if held_out.empty:
+        return categories
+    measures = categories.columns.drop(["task", "seed", "category", "sentences"])
+    weighted = held_out.assign(**{name: held_out[name] * held_out["sentences"] for name in measures})
+    sums = weighted.groupby(["task", "seed"], sort=False)[["sentences", *measures]].sum(min_count=1)
+    means = sums.assign(category=WHOLE, **{name: sums[name] / sums["sentences"] for name in measures})
+    return pd.concat([categories, means.reset_index()], ignore_index=True)
+
+
 def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
-    """Table 2 as nested keys: exact match in percent, the mean over seeds."""
+    """Give Table 2 as nested keys: exact match in percent, the mean over seeds."""
     metrics: dict[str, Any] = {}
     last = accuracy[(accuracy["progress"] == FINAL) & accuracy["model"].isin([BASE, SUBNETWORK])]
     means = (
@@ -91,22 +102,20 @@ def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
     return metrics
 
 
+def add_to_headline(metrics: dict[str, Any], categories: pd.DataFrame) -> None:
+    """Put each task's exact match on the whole set, over the seeds, among its base model's metrics."""
+    for task, seeds in categories[categories["category"] == WHOLE].groupby("task"):
+        metrics[str(task)][BASE][WHOLE] = round(float(seeds["exact_match"].mean()), 2)
+
+
 def _cells(params: CompgenParams, root: str | Path = ".") -> list[Cell]:
     return [Cell(task, seed, root) for task in params.tasks for seed in params.seeds]
 
 
 def _folders(cells: Sequence[Cell]) -> list[tuple[str, Path]]:
     """Each step, with the folder that it wrote for each cell."""
-    return [
-        step
-        for cell in cells
-        for step in (
-            ("training", cell.models),
-            ("masks", cell.masks),
-            ("scoring", cell.results),
-            ("sweep", cell.sweep),
-        )
-    ]
+    steps = {"training": "models", "masks": "masks", "scoring": "results", "sweep": "sweep"}
+    return [(step, getattr(cell, folder)) for cell in cells for step, folder in steps.items()]
 
 
 def set_aside_removed_cells(params: CompgenFile) -> None:
@@ -118,18 +127,23 @@ def set_aside_removed_cells(params: CompgenFile) -> None:
 def summarise(
     params: CompgenParams, root: str | Path = ".", origin: RunRecord | None = None
 ) -> dict[str, Any]:
-    """Write every table and the record to `metrics/` under `root`, and return the headline metrics.
+    """Gather the results of every task and seed, and write the tables and the record to `metrics/`.
 
     Args:
+        params: The `compgen` section of params.yaml.
+        root: The folder that holds the run's `data/` and `models/`, and gets `metrics/`.
         origin: The params, data and code that the pipeline traced. Without it, `params` are recorded.
+
+    Returns:
+        The headline metrics: exact match in percent by task, model and split.
     """
     cells = _cells(params, root)
     if origin is None:  # without DVC, nothing else notices files that other params gave
         for made in (made for cell in cells for made in origins(params, cell)):
             made.check()
-    tables = {name: collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": losses(cells)}
-    tables |= {"sweep": sweeps(cells), "claims": judge_claims(tables["accuracy"], tables["scrubbing"])}
-    tables["categories"] = whole_sets.with_means(tables["categories"])
+    tables = {name: _collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": _losses(cells)}
+    tables |= {"sweep": _sweeps(cells), "claims": judge_claims(tables["accuracy"], tables["scrubbing"])}
+    tables["categories"] = with_means(tables["categories"])
     for name, table in tables.items():
         write_table(root / METRICS / f"{name}.csv", table)
     corpus = root / CORPUS
@@ -137,7 +151,7 @@ def summarise(
     for file in copied:
         write_text(root / METRICS / file.name, file.read_text(encoding="utf-8"))
     metrics = headline(tables["accuracy"])
-    whole_sets.add_to_headline(metrics, tables["categories"])
+    add_to_headline(metrics, tables["categories"])
     write_metrics(root / METRICS.with_suffix(".json"), "compgen", metrics)
     record = replace(
         origin or RunRecord(flatten(params.model_dump(exclude_unset=True), "compgen.")),

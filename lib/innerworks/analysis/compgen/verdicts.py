@@ -5,8 +5,6 @@ side of its bound, and missed if wholly on the other: each a one-sided test at 5
 measure is met and fails if it is missed, but only where every control is met. All else cannot be told.
 """
 
-from __future__ import annotations
-
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -33,14 +31,14 @@ class Estimate:
     seeds: int
 
     def meets(self, measure: Measure) -> bool | None:
-        """None if the interval holds the bound."""
+        """Tell whether the interval lies on the measure's side of its bound: None if it spans the bound."""
         if self.low <= measure.bound <= self.high:
             return None
         return (self.low > measure.bound) == measure.above
 
 
 def estimate(terms: list[tuple[float, pd.DataFrame]]) -> Estimate:
-    """Of a weighted sum of scores, each with a row per seed and the columns `percent` and `sentences`.
+    """Estimate a weighted sum of scores, each with a row per seed and the columns `percent` and `sentences`.
 
     Two errors add in square: Student's over the seeds, and the binomial one of the sentences. The seeds share
     their sentences, so more seeds do not shrink the second. One seed has the second alone.
@@ -119,7 +117,15 @@ def _judge(claim: Claim, scores: _Scores) -> dict[str, Any]:
 
 
 def judge_claims(accuracy: pd.DataFrame, scrubbing: pd.DataFrame) -> pd.DataFrame:
-    """`claims.csv` from a run's tables of those names: a row for each claim, pattern and task."""
+    """Judge each of the paper's claims from a run's tables.
+
+    Args:
+        accuracy: The table `metrics/compgen/accuracy.csv`.
+        scrubbing: The table `metrics/compgen/scrubbing.csv`.
+
+    Returns:
+        The table `claims.csv`: for each claim, pattern and task, the verdict, its interval and its reason.
+    """
     rows = []
     for task, pattern in accuracy[["task", "pattern"]].dropna().drop_duplicates().to_numpy():
         scores = _Scores(accuracy, scrubbing, task, pattern)

@@ -1,1 +1,1 @@
-"""The corpus: a grammar that generates it, and readers for one on disk."""
+"""The sentences: generating a corpus or reading the user's, and the labels of concepts. None needs torch."""

@@ -3,10 +3,12 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-
-from nltk import Tree
+from typing import TYPE_CHECKING
 
 from innerworks.compgen.data.lexicon import VERB_OF_FORM, Verb
+
+if TYPE_CHECKING:  # scoring compares logical forms, and need not wait for nltk
+    from nltk import Tree
 
 SUBJECT_ROLES = {
     "unaccusative": "theme",
@@ -45,16 +47,16 @@ class Clause:
 
     @property
     def passive(self) -> bool:
-        """Whether it is in the passive voice."""
+        """Whether the clause is in the passive voice."""
         return self.construction.startswith("passive")
 
     def role(self, position: str) -> str:
-        """Agent, theme or recipient: what the noun in this position is to the verb."""
+        """Tell whether the noun in this position is the verb's agent, theme or recipient."""
         return SUBJECT_ROLES.get(self.construction, "agent") if position == "subj" else ROLES[position]
 
 
 def analyse(tree: Tree) -> Clause:
-    """The main clause of a tree whose root is `ROOT-<kind>`."""
+    """Read the main clause from a tree whose root is `ROOT-<kind>`."""
     return _Reader().clause(tree[0])
 
 
@@ -105,7 +107,7 @@ class _Reader:
 
 
 def misread(clause: Clause, position: str) -> Clause:
-    """The wrong rule: in one position, what modifies and what is modified change places.
+    """Apply the wrong rule: in one position, what modifies and what is modified change places.
 
     The rule is as systematic as the right one, its targets have the same nouns and verbs, and nothing in
     training supports it.

@@ -1,7 +1,5 @@
 """Which files of a user's folder hold which split: as their names tell, or as the param `files` says."""
 
-from __future__ import annotations
-
 import os
 import re
 from collections import defaultdict
@@ -49,14 +47,14 @@ class Table:
 
 
 def slug(text: str) -> str:
-    """In lower case, with `_` for all but letters and digits."""
+    """Put text in lower case, with `_` for all but letters and digits."""
     return re.sub(r"[\W_]+", "_", text.lower()).strip("_")
 
 
 def visible_files(folder: Path) -> list[Path]:
-    """The files of a folder and of its direct subfolders, but for hidden ones, licences and READMEs."""
-    places = [folder, *(path for path in _entries(folder) if path.is_dir())]
-    files = (path for place in places for path in _entries(place) if not path.is_dir())
+    """List the files of a folder and its direct subfolders, but for hidden ones, licences and READMEs."""
+    parents = [folder, *(path for path in _entries(folder) if path.is_dir())]
+    files = (path for parent in parents for path in _entries(parent) if not path.is_dir())
     return [path for path in files if not path.name.lower().startswith(("licen", "readme"))]
 
 
@@ -68,7 +66,7 @@ def _entries(folder: Path) -> list[Path]:
 
 
 def tables_by_name(folder: Path, paths: Sequence[Path], notes: list[str]) -> list[Table]:
-    """The tables among these files of `folder`. The other files are noted."""
+    """Recognise the tables among these files of `folder` by their names, and note the other files."""
     naming, prefix, other_sets = _naming(folder, paths)
     tables, ignored = [], []
     parallel: dict[tuple[Path, str], dict[str, Path]] = defaultdict(dict)
@@ -128,13 +126,13 @@ def _listed(folder: Path, paths: Sequence[Path]) -> str:
 
 
 def _table(name: str, folder: Path, paths: tuple[Path, ...], sides: tuple[str, ...] = ()) -> Table:
-    place = paths[0].parent
-    pattern = name[len(f"{GEN}_") :] or (GEN if place == folder else place.name)
+    parent = paths[0].parent
+    pattern = name[len(f"{GEN}_") :] or (GEN if parent == folder else parent.name)
     return Table(PARTS[name], "", paths, sides) if name in PARTS else Table(GEN, pattern, paths, sides)
 
 
 def tables_as_given(folder: Path, files: Files, *, sides_by_name: bool) -> Iterator[Table]:
-    """The tables that `files` lists. With `sides_by_name`, parallel files' names tell what they hold."""
+    """Yield the tables that `files` lists. With `sides_by_name`, names tell what parallel files hold."""
     for key, names in files.items():
         if not re.fullmatch(_NAME, name := key.lower()):
             raise InputError(
@@ -155,7 +153,7 @@ def _side(path: Path) -> str:
 
 
 def paths_within(folder: Path, key: str, names: str | Sequence[str]) -> tuple[Path, ...]:
-    """The files of an entry of `files`, which may have a `*`. They lie in the folder, which DVC tracks."""
+    """Find the files of an entry of `files`, which may have a `*`, within the folder that DVC tracks."""
     paths: list[Path] = []
     for name in [names] if isinstance(names, str) else names:
         path, found = Path(os.path.normpath(name)), []

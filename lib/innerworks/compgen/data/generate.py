@@ -1,7 +1,5 @@
 """Generate a corpus: disjoint splits in which only the generalisation sets modify more than objects."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from fractions import Fraction
@@ -10,16 +8,15 @@ from random import Random
 
 from nltk import Tree
 
-from innerworks.compgen import messages
-from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
 from innerworks.compgen.data import surface
 from innerworks.compgen.data.clauses import Clause, analyse, misread
+from innerworks.compgen.data.corpus import TASKS, Corpus, Example, Tokens
 from innerworks.compgen.data.grammar import FRAMES, Sampler, build_grammar, positions_of
 from innerworks.compgen.data.japanese import translate
 from innerworks.compgen.data.lexicon import LARGEST, choose_lexicon
 from innerworks.compgen.data.logical_form import logical_form
 from innerworks.compgen.data.marking import token_labels
-from innerworks.compgen.patterns import HINTS, PAPER_PATTERNS, PATTERNS, Pattern
+from innerworks.compgen.data.patterns import HINTS, PAPER_PATTERNS, PATTERNS, Pattern
 from innerworks.core.errors import InputError
 from innerworks.core.progress import progress
 
@@ -49,14 +46,26 @@ def generate_corpus(
     scrub_per_pattern: bool = False,
     patterns: Sequence[str] = PAPER_PATTERNS,
 ) -> Corpus:
-    """Draw every split. `mask`, `mask_validation` and `gen` are sizes per pattern.
+    """Draw a corpus from the built-in grammar. The default sizes are the paper's.
 
-    The scrubbing splits are equal parts of training-like sentences and of each of `patterns`. `hints` adds to
-    `train` that many sentences with a relative clause on a held-out position, half on each of two, and
-    changes nothing else. Nor does `scrub_per_pattern`, which adds scrubbing splits for each pattern.
+    Args:
+        seed: The seed of all sentences.
+        lexicon_size: How many nouns, names and verbs to use, or None for all.
+        train: The number of training sentences.
+        validation: The number of validation sentences, which are like those of training.
+        test: The number of test sentences, which are like those of training.
+        mask: For each pattern, the number of sentences that its masks learn from.
+        mask_validation: For each pattern, the number of validation sentences.
+        gen: For each pattern, the number of sentences on which generalisation is scored.
+        scrub: The number of labelled sentences for erasers, in equal parts like training and each pattern.
+        scrub_test: The number of further labelled sentences, for probes.
+        hints: The number of further training sentences with a relative clause on a held-out position.
+        stable_splits: Whether resizing a split leaves those before it as they are.
+        scrub_per_pattern: Whether to add scrubbing splits for each pattern.
+        patterns: The patterns to hold out: "pp_iobj", "pp_subj" or "rc_subj".
 
-    With `stable_splits`, resizing a split leaves those before it as they are: see `_pool_size`. Without it,
-    every size changes every split of its kind of sentence. At the default sizes the two agree.
+    Returns:
+        The corpus, with targets for both tasks. `hints` and `scrub_per_pattern` change no other sentence.
     """
     sizes = {"train": train, "validation": validation, "test": test}
     per_pattern = {"mask": mask, "mask_validation": mask_validation, "gen": gen}
@@ -84,21 +93,22 @@ def generate_corpus(
     sampler = Sampler(build_grammar(choose_lexicon(lexicon_size), kinds=held_out | HINTS))
     drawn = []
     for kind, shares in plan.items():
-        places: list[str | None] = [name for name, size in shares.items() for _ in range(size)]
-        if not places:
+        wanted: list[str | None] = [name for name, size in shares.items() for _ in range(size)]
+        if not wanted:
             continue
         # Frequent sentences are drawn early, so filling the splits in turn would leave the last with rare
-        # ones only. Each sentence of the pool goes to a random place instead, or is not needed.
-        pool = _pool_size(kind, shares) if stable_splits else len(places)
-        dealt = (places + [None] * pool)[:pool]
+        # ones only. Each sentence of the pool goes to a random split instead, or is not needed.
+        pool = _pool_size(kind, shares) if stable_splits else len(wanted)
+        destinations = (wanted + [None] * pool)[:pool]
         random = Random(f"{seed} {kind}")
-        random.shuffle(dealt)
-        dealt += places[pool:]  # scrubbing sentences that the pool has no room for
-        drawn.append((dealt, _distinct_trees(sampler, kind, len(dealt), random, lexicon_size or LARGEST)))
-    placed = chain.from_iterable(zip(dealt, trees, strict=False) for dealt, trees in drawn)
-    for place, tree in progress(placed, messages.GENERATING, total=sum(len(dealt) for dealt, _ in drawn)):
-        if place is not None:
-            splits[place].append(to_example(tree, labelled=place in LABELLED, modifiers=modifiers))
+        random.shuffle(destinations)
+        destinations += wanted[pool:]  # scrubbing sentences that the pool has no room for
+        trees = _distinct_trees(sampler, kind, len(destinations), random, lexicon_size or LARGEST)
+        drawn.append((destinations, trees))
+    assigned = chain.from_iterable(zip(names, trees, strict=False) for names, trees in drawn)
+    for split, tree in progress(assigned, "Generating sentences", total=sum(len(n) for n, _ in drawn)):
+        if split is not None:
+            splits[split].append(to_example(tree, labelled=split in LABELLED, modifiers=modifiers))
     if scrub_per_pattern:
         scored = [
             e.source for name in splits if name == "test" or name.endswith(".gen") for e in splits[name]
@@ -150,8 +160,8 @@ def _own_scrubbing_splits(
     modifiers = [PATTERNS[pattern].modifier]
     examples = [to_example(tree, labelled=True, modifiers=modifiers) for tree in islice(trees, count)]
     random.shuffle(examples)
-    dealt = iter(examples)
-    return {f"{pattern}.{name}": list(islice(dealt, size)) for name, size in sizes.items()}
+    remaining = iter(examples)
+    return {f"{pattern}.{name}": list(islice(remaining, size)) for name, size in sizes.items()}
 
 
 def _pool_size(kind: str, shares: Mapping[str, int]) -> int:
@@ -208,7 +218,7 @@ def _wrong_rule_shows(tree: Tree, pattern: Pattern) -> bool:
 
 
 def to_example(tree: Tree, *, labelled: bool = False, modifiers: Collection[str] = ()) -> Example:
-    """The English, both targets and, if asked, the labels of a tree whose root is `ROOT-<kind>`."""
+    """Write out the English, the targets and, if asked, the labels of a tree with the root `ROOT-<kind>`."""
     first, *rest = tree.leaves()
     source = (first.capitalize(), *rest)
     clause = analyse(tree)

@@ -9,8 +9,6 @@ One grammar has a start symbol for each kind of sentence. The weights are set so
 over the full lexicon have about the construction shares and lengths of Kumon and Yanaka's data.
 """
 
-from __future__ import annotations
-
 from bisect import bisect
 from collections.abc import Iterable, Mapping
 from itertools import accumulate
@@ -19,7 +17,7 @@ from random import Random
 from nltk import PCFG, Nonterminal, ProbabilisticProduction, Tree
 
 from innerworks.compgen.data.lexicon import Lexicon
-from innerworks.compgen.patterns import HINTS, PAPER_PATTERNS, PATTERNS, Pattern, Shares
+from innerworks.compgen.data.patterns import HINTS, PAPER_PATTERNS, PATTERNS, Pattern, Shares
 
 Choices = Mapping[str, float]
 Rules = dict[str, Choices]
@@ -73,7 +71,7 @@ TRAINING = Shares(CLAUSES, {"pp": {"dobj": 0.275}, "rc": {"dobj": 0.071}}, by=0.
 def build_grammar(
     lexicon: Lexicon, shares: Shares = TRAINING, kinds: Mapping[str, Pattern] | None = None
 ) -> PCFG:
-    """The grammar of several kinds of sentence. `ROOT-<kind>` derives one kind.
+    """Build the grammar of several kinds of sentence. `ROOT-<kind>` derives one kind.
 
     The kind `train` is the ordinary sentences that `shares` describes. The other `kinds` are by default the
     paper's patterns and the hints.
@@ -104,7 +102,7 @@ def _reachable(rules: Rules) -> set[str]:
 
 
 def positions_of(construction: str) -> set[str]:
-    """The positions, other than the direct object, that a construction has for a noun."""
+    """List the positions, other than the direct object, that a construction has for a noun."""
     rest = FRAMES[construction][2]
     has = {
         "subj": True,
@@ -242,7 +240,7 @@ class Sampler:
         }
 
     def draw(self, kind: str, random: Random) -> tuple[Tree, list[str]] | None:
-        """A tree and its words, or None if the sentence ran out of nouns."""
+        """Draw a tree and its words, or return None if the sentence ran out of nouns."""
         choices, uniform = self._choices, random.random
         words: list[str] = []
         distinct = True

@@ -1,12 +1,10 @@
 """The Japanese translation of a clause: head-final, without determiners, with verbs split into morphemes."""
 
-from __future__ import annotations
-
 from functools import cache
 from typing import Literal
 
-from innerworks.compgen.corpus import Tokens
 from innerworks.compgen.data.clauses import Clause, Noun
+from innerworks.compgen.data.corpus import Tokens
 from innerworks.compgen.data.lexicon import JAPANESE_NOUNS
 
 Form = Literal["plain", "past", "passive"]
@@ -29,7 +27,7 @@ CONSONANT_STEMS = {
 
 @cache
 def conjugate(entry: str, form: Form) -> Tokens:
-    """A verb as `words` writes it, in the plain non-past, the past or the passive past."""
+    """Put a verb, written as in the lexicon, in the plain non-past, the past or the passive past."""
     *link, verb = entry.split("+")
     if verb.endswith("する"):
         noun = verb.removesuffix("する")
@@ -44,7 +42,7 @@ def conjugate(entry: str, form: Form) -> Tokens:
 
 
 def translate(clause: Clause) -> Tokens:
-    """The sentence whose main clause this is."""
+    """Translate the sentence whose main clause this is."""
     return (*_clause(clause), "。")
 
 

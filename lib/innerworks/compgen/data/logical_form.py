@@ -1,17 +1,22 @@
-"""The logical form of a clause: COGS's, without brackets, commas or the variable prefix.
+"""Write and compare logical forms. Ours are COGS's, without brackets, commas or the variable prefix.
 
 A variable is its word's position from 0. Definite nouns come first, each as `* noun 4 ;`. The other conjuncts
 follow in the order of the words that they start with.
 """
 
-from __future__ import annotations
+from collections import Counter
+from collections.abc import Sequence
 
-from innerworks.compgen.corpus import Tokens
 from innerworks.compgen.data.clauses import Clause, Noun
+from innerworks.compgen.data.corpus import Tokens
+
+Conjunct = tuple[str, ...]
+
+SEPARATORS = (";", "AND")
 
 
 def logical_form(clause: Clause) -> Tokens:
-    """The form of the sentence whose main clause this is."""
+    """Write the logical form of the sentence whose main clause this is."""
     form = _Form()
     form.add_clause(clause)
     definite = "".join(f"* {word} {index} ; " for index, word in sorted(form.definite))
@@ -58,3 +63,68 @@ class _Form:
 
 def _term(noun: Noun) -> str:
     return str(noun.index) if noun.determiner else noun.word
+
+
+def same_meaning(predicted: Sequence[str], expected: Sequence[str]) -> bool:
+    """Compare two logical forms, in our format or COGS's, whatever the order of their conjuncts.
+
+    Exact match also scores that order, which carries no meaning (Wu, Manning and Potts 2023, ReCOGS).
+
+    Args:
+        predicted: A model's output, as tokens or as a string.
+        expected: The target. Its variables are positions of words, and so are part of the answer.
+
+    Returns:
+        Whether both have the same conjuncts. A missing, repeated or empty conjunct is an error.
+    """
+    return _parts(predicted) == _parts(expected)
+
+
+def _parts(tokens: Sequence[str]) -> tuple[tuple[str, ...], Counter[Conjunct]]:
+    """The `LAMBDA x .` binders that open a COGS primitive, whose order matters, and the conjuncts."""
+    form, body = tuple(tokens.split() if isinstance(tokens, str) else tokens), 0
+    while form[body : body + 1] == ("LAMBDA",):
+        body += 3
+    conjuncts: list[list[str]] = [[]]
+    for token in form[body:]:
+        if token in SEPARATORS:
+            conjuncts.append([])
+        else:
+            conjuncts[-1].append(token)
+    return form[:body], Counter(map(tuple, conjuncts))
+
+
+def same_but_for_variables(predicted: Sequence[str], expected: Sequence[str]) -> bool:
+    """Test `same_meaning` under any one-to-one renaming of numbers, which ReCOGS draws at random."""
+    (our_binders, ours), (their_binders, theirs) = _parts(predicted), _parts(expected)
+    if our_binders != their_binders or _shapes(ours) != _shapes(theirs):
+        return False
+    return _can_pair(list(ours.elements()), list(theirs.elements()), {})
+
+
+def _shapes(conjuncts: Counter[Conjunct]) -> Counter[Conjunct]:
+    return Counter(tuple("" if t.isdecimal() else t for t in conjunct) for conjunct in conjuncts.elements())
+
+
+def _can_pair(ours: list[Conjunct], theirs: list[Conjunct], renaming: dict[str, str]) -> bool:
+    """Search for a partner for each conjunct, starting with the one that has the fewest to choose from."""
+    if not ours:
+        return True
+    renamings = [[_widened(renaming, one, other) for other in theirs] for one in ours]
+    choices = [[(at, wider) for at, wider in enumerate(row) if wider is not None] for row in renamings]
+    first = min(range(len(ours)), key=lambda number: len(choices[number]))
+    rest = ours[:first] + ours[first + 1 :]
+    return any(_can_pair(rest, theirs[:at] + theirs[at + 1 :], wider) for at, wider in choices[first])
+
+
+def _widened(renaming: dict[str, str], one: Conjunct, other: Conjunct) -> dict[str, str] | None:
+    """The renaming, extended to turn `one` into `other`, if it can be."""
+    if len(one) != len(other) or any(
+        a != b and not (a + b).isdecimal() for a, b in zip(one, other, strict=True)
+    ):
+        return None
+    wider = dict(renaming)
+    for a, b in zip(one, other, strict=True):
+        if a.isdecimal() and wider.setdefault(a, b) != b:
+            return None
+    return wider if len(set(wider.values())) == len(wider) else None

@@ -1,18 +1,16 @@
 """The labels that a generated corpus stores for each word: its brackets and its dependencies."""
 
-from __future__ import annotations
-
 from collections.abc import Collection
 
 from nltk import Tree
 
-from innerworks.compgen.concepts import DEEPEST
-from innerworks.compgen.corpus import Tokens
 from innerworks.compgen.data.clauses import Clause, Noun
+from innerworks.compgen.data.concepts import DEEPEST
+from innerworks.compgen.data.corpus import Tokens
 
 
 def token_labels(tree: Tree, clause: Clause, modifiers: Collection[str] = ()) -> tuple[Tokens, ...]:
-    """Every label of every word of a tree, whose analysis is `clause`.
+    """List every label of every word of a tree, whose analysis is `clause`.
 
     Relative clauses are marked only if `rc` is among the `modifiers` that the corpus's patterns study.
     """

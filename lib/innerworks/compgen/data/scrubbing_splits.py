@@ -1,7 +1,5 @@
 """Find the labelled sentences in a user's folder, and deal them into the splits that `own_concepts` reads."""
 
-from __future__ import annotations
-
 import re
 from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
@@ -9,20 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from innerworks.compgen.corpus import Corpus, Example, Tokens
-from innerworks.compgen.data.dependency_files import read_conllu
-from innerworks.compgen.data.file_names import Files, paths_within, slug
-from innerworks.compgen.data.label_files import read_label_file, sentences_of
-from innerworks.compgen.data.tree_files import read_trees
-from innerworks.compgen.own_concepts import (
+from innerworks.compgen.data.concepts import (
     DEPENDENCIES,
     FIT,
     HELD_OUT,
-    OF_PARSES,
+    PARSE_CONCEPTS,
     TREES,
-    Labelled,
+    LabelSource,
     own_concepts,
 )
+from innerworks.compgen.data.corpus import Corpus, Example, Tokens
+from innerworks.compgen.data.file_names import Files, paths_within, slug
+from innerworks.compgen.data.label_files import read_conllu, read_label_file, read_trees, sentences_of
 from innerworks.core.errors import InputError
 
 FEWEST = 10
@@ -48,17 +44,17 @@ class LabelledFile:
 
     @property
     def paths(self) -> list[Path]:
-        """With a label file's sentences."""
+        """The file itself and, for a label file, the file of its sentences."""
         return [self.path] if self.annotation in READERS else [self.path, sentences_of(self.path)]
 
 
 def is_labels_key(key: str) -> bool:
-    """Whether an entry of `files` lists labelled sentences."""
+    """Tell whether an entry of `files` lists labelled sentences."""
     return bool(_SCRUB.fullmatch(key.lower()))
 
 
 def labelled_by_name(paths: Sequence[Path]) -> Iterator[LabelledFile]:
-    """The files whose names say that they are for scrubbing."""
+    """Yield the files whose names say that they are for scrubbing."""
     for path in paths:
         if (annotation := _annotation(path)) and (name := _name(path)):
             pattern = slug(name["rest"] or "") if annotation in READERS else ""
@@ -66,7 +62,7 @@ def labelled_by_name(paths: Sequence[Path]) -> Iterator[LabelledFile]:
 
 
 def labelled_as_given(folder: Path, files: Files) -> Iterator[LabelledFile]:
-    """The files that `files` lists under scrub or scrub_test, each optionally followed by a pattern."""
+    """Yield the files that `files` lists under scrub or scrub_test, with or without a pattern."""
     for key, names in files.items():
         if name := _SCRUB.fullmatch(key.lower()):
             for path in paths_within(folder, key, names):
@@ -75,9 +71,8 @@ def labelled_as_given(folder: Path, files: Files) -> Iterator[LabelledFile]:
                         f"compgen.corpus.files.{key}: {path.name} must end in "
                         f"{', '.join(PARSES)} or _label.txt."
                     )
-                yield LabelledFile(
-                    path, HELD_OUT if name["held_out"] else FIT, slug(name["rest"] or ""), annotation
-                )
+                use = HELD_OUT if name["held_out"] else FIT
+                yield LabelledFile(path, use, slug(name["rest"] or ""), annotation)
 
 
 def _stem(path: Path) -> str:
@@ -94,28 +89,28 @@ def _annotation(path: Path) -> str | None:
     if not _LABEL_FILE.fullmatch(path.name.lower()):
         return PARSES.get(path.suffix.lower())
     rest = slug((name["rest"] or "all") if (name := _name(path)) else _stem(path))
-    papers = {re.sub(r"\.all|[.-]", "", concept): concept for concept in OF_PARSES}
+    papers = {re.sub(r"\.all|[.-]", "", concept): concept for concept in PARSE_CONCEPTS}
     concept = papers.get(rest.removesuffix("_all").replace("_", ""), f"own.{rest[:40]}")
-    return Labelled.given("", concept).annotation
+    return LabelSource.given("", concept).annotation
 
 
 def with_scrubbing_splits(
     corpus: Corpus, folder: Path, files: Sequence[LabelledFile], seed: int, notes: list[str]
 ) -> Corpus:
-    """The corpus with the files' sentences, but for those on which models are scored after erasure."""
+    """Add the files' sentences to a corpus, but for those on which models are scored after erasure."""
     known = {word for example in corpus["train"] for word in example.source}
-    pooled: dict[Labelled, dict[str, dict[Tokens, Example]]] = defaultdict(lambda: {FIT: {}, HELD_OUT: {}})
+    pooled: dict[LabelSource, dict[str, dict[Tokens, Example]]] = defaultdict(lambda: {FIT: {}, HELD_OUT: {}})
     for file in files:
         examples = READERS.get(file.annotation, read_label_file)(file.path)
         _check_words(file.path, examples, known)
-        pooled[Labelled(_pattern(file, folder, corpus), file.annotation)][file.use] |= {
+        pooled[LabelSource(_pattern(file, folder, corpus), file.annotation)][file.use] |= {
             e.source: e for e in examples
         }
     splits = dict(corpus.splits)
-    for place, uses in pooled.items():
-        patterns = [place.pattern] if place.pattern else corpus.patterns
+    for labels, uses in pooled.items():
+        patterns = [labels.pattern] if labels.pattern else corpus.patterns
         scored = {e.source for name in ("test", *(f"{p}.gen" for p in patterns)) for e in corpus[name]}
-        splits |= _dealt(place, uses, scored, seed, notes)
+        splits |= _two_splits(labels, uses, scored, seed, notes)
     corpus = replace(corpus, splits=splits)
     notes += _left_out(corpus)
     return corpus
@@ -144,11 +139,15 @@ def _check_words(path: Path, examples: list[Example], known: set[str]) -> None:
         )
 
 
-def _dealt(
-    place: Labelled, uses: dict[str, dict[Tokens, Example]], scored: set[Tokens], seed: int, notes: list[str]
+def _two_splits(
+    labels: LabelSource,
+    uses: dict[str, dict[Tokens, Example]],
+    scored: set[Tokens],
+    seed: int,
+    notes: list[str],
 ) -> dict[str, list[Example]]:
     """The two splits of an annotation. Unless files give both, a fifth of the sentences is held out."""
-    name = place.split(FIT)
+    name = labels.split(FIT)
     if also_scored := len(scored & (uses[FIT].keys() | uses[HELD_OUT].keys())):
         notes.append(f"Sentences left out of {name} because erasure is scored on them: {also_scored:,}.")
     held_out = [e for source, e in uses[HELD_OUT].items() if source not in scored]
@@ -163,7 +162,7 @@ def _dealt(
         random.shuffle(fit := fit + held_out)
         held_out, fit = fit[: len(fit) // 5], fit[len(fit) // 5 :]
     random.shuffle(held_out)  # a probe learns from one half and is scored on the other
-    return {name: fit, place.split(HELD_OUT): held_out}
+    return {name: fit, labels.split(HELD_OUT): held_out}
 
 
 def _left_out(corpus: Corpus) -> list[str]:
@@ -171,7 +170,7 @@ def _left_out(corpus: Corpus) -> list[str]:
     lacking = defaultdict(list)
     for pattern in corpus.patterns:
         concepts = own_concepts(corpus, pattern)
-        if missing := ", ".join(concept for concept in OF_PARSES if concept not in concepts):
+        if missing := ", ".join(concept for concept in PARSE_CONCEPTS if concept not in concepts):
             lacking[missing].append(pattern)
     return [
         f"Concepts left out for {', '.join(patterns) if patterns != [*corpus.patterns] else 'every set'}, "

@@ -1,15 +1,13 @@
 """Tidy tables that describe a corpus: its constructions beside the authors' data, and its unknown words."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import pandas as pd
 
-from innerworks.compgen.corpus import Corpus, Example, Tokens
 from innerworks.compgen.data import surface
+from innerworks.compgen.data.corpus import Corpus, Example, Tokens
 
 # `describe` on the data of Kumon and Yanaka (ynklab/CG_interp, f41e09c, MIT licence). "test" is their four
 # dev and test files, 40,000 lines; each pattern is the first 10,000 lines of its generalisation file.
@@ -37,9 +35,13 @@ PUBLISHED = {
 
 
 def describe(sentences: Sequence[Tokens]) -> dict[str, float]:
-    """The mean length in tokens, and the percentage of sentences with each feature and main clause.
+    """Describe sentences from their words alone, so that data with and without trees is measured alike.
 
-    Everything is read from the words alone, so that data with and without trees is measured alike.
+    Args:
+        sentences: The words of each sentence.
+
+    Returns:
+        The mean length in tokens, and the percentage of sentences with each feature and main clause.
     """
     counts: Counter[str] = Counter()
     for shape, copies in Counter(map(surface.shape, sentences)).items():
@@ -52,7 +54,14 @@ def describe(sentences: Sequence[Tokens]) -> dict[str, float]:
 
 
 def split_table(corpus: Corpus) -> pd.DataFrame:
-    """Columns `corpus` ("ours" or "published"), `split`, `measure` and `value`."""
+    """Describe a corpus's training, test and generalisation sentences beside Kumon and Yanaka's.
+
+    Args:
+        corpus: A generated corpus, or your own.
+
+    Returns:
+        A table with the columns `corpus` ("ours" or "published"), `split`, `measure` and `value`.
+    """
     rows = [
         ("ours", split, measure, value)
         for split in ("train", "test", *(f"{pattern}.gen" for pattern in corpus.patterns))
@@ -68,7 +77,7 @@ def split_table(corpus: Corpus) -> pd.DataFrame:
 
 
 def unknown_words(corpus: Corpus) -> pd.DataFrame:
-    """For each split and side (source, mt, sp), the words that `train` lacks on that side.
+    """Count, for each split and side (source, mt, sp), the words that `train` lacks on that side.
 
     A model cannot read or write them, so `sentences_affected` bounds its exact match.
     """

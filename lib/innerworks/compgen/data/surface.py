@@ -4,8 +4,6 @@ Other people's corpora come without trees. Their English has so few function wor
 can be read without a lexicon, which lets one rule measure their data and ours.
 """
 
-from __future__ import annotations
-
 import re
 from collections.abc import Sequence
 
@@ -38,7 +36,7 @@ FEATURES = {
 
 
 def shape(words: Sequence[str]) -> str:
-    """A sentence as letters: `The girl in the room slept .` is `npnv.`."""
+    """Write a sentence as letters: `The girl in the room slept .` is `npnv.`."""
     letters = []
     remaining = iter(words)
     for word in remaining:
@@ -50,12 +48,12 @@ def shape(words: Sequence[str]) -> str:
 
 
 def pp_depth(sentence_shape: str) -> int:
-    """The longest chain of PPs in a shape."""
+    """Measure the longest chain of PPs in a shape."""
     return max((len(chain) // 2 for chain in re.findall("(?:pn)+", sentence_shape)), default=0)
 
 
 def construction(sentence_shape: str) -> str:
-    """The main clause's construction, or "unknown" where the words do not settle it.
+    """Name the main clause's construction, or "unknown" where the words do not settle it.
 
     They do not for other English, nor for an active clause whose first noun after the verb has a relative
     clause. All constructions without an object are "intransitive".

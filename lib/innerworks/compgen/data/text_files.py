@@ -1,17 +1,14 @@
 """Read the examples of one corpus file or group of parallel files, as editors and spreadsheets save them."""
 
-from __future__ import annotations
-
 import re
 import unicodedata
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from innerworks.compgen.corpus import TASKS, Example, Tokens
 from innerworks.compgen.data import surface
+from innerworks.compgen.data.corpus import TASKS, Example, Tokens
 from innerworks.compgen.data.file_names import Table
-from innerworks.compgen.data.raw_text import is_japanese
 from innerworks.core.errors import InputError
 from innerworks.core.files import decode
 
@@ -29,12 +26,13 @@ EXPECTED = (
 _QUOTED = re.compile(r'"(?! )((?:[^"]|"")*)(?<! )"')
 _TAG = re.compile(r"<[^<>]+>")
 _SCAN = re.compile(r"\s*IN:(.*?)\sOUT:(.*)", re.IGNORECASE)
+_JAPANESE = re.compile("[\\u3040-\\u30ff\\u4e00-\\u9fff]")  # kana and kanji
 _FORMULA = re.compile(r"[(=]|\bAND\b")
 
 
 @dataclass(frozen=True)
 class Rows:
-    """What a table holds."""
+    """The examples that one table holds, with the category of each."""
 
     examples: list[Example]
     categories: list[str]
@@ -77,7 +75,7 @@ def _parallel_lines(paths: Sequence[Path]) -> list[list[str]]:
 
 
 def has_tags(sentences: Sequence[Tokens]) -> bool:
-    """Whether a token such as <en2jp> ends every sentence. It names the task, and is not English."""
+    """Tell whether a token such as <en2jp> ends every sentence. It names the task, and is not English."""
     tag = sentences[0][-1]
     return bool(_TAG.fullmatch(tag)) and all(len(words) > 1 and words[-1] == tag for words in sentences)
 
@@ -123,7 +121,7 @@ def _cells(
     path: Path, files: list[list[str]], names: list[str], expected: str
 ) -> Iterator[tuple[int, dict[str, str]]]:
     """Each line's number and its cells by name, but for empty lines and a header."""
-    needed = 1 + max(place for place, name in enumerate(names) if name in ("source", *TASKS))
+    needed = 1 + max(column for column, name in enumerate(names) if name in ("source", *TASKS))
     widths = [max(line.count("\t") for line in lines) + 1 for lines in files[:-1]]
     begun = False
     for number, lines in enumerate(zip(*files, strict=True), start=1):
@@ -195,7 +193,7 @@ def _complete(
 
 
 def read_lines(path: Path) -> list[str]:
-    """Lines without trailing white space, up to the last that has any text."""
+    """Read a file's lines without trailing white space, up to the last that has any text."""
     try:
         if path.stat().st_size > LARGEST_FILE:
             raise InputError(f"{path} is larger than the limit of {LARGEST_FILE >> 20} MB.")
@@ -226,15 +224,20 @@ def _tokens(text: str, path: Path, number: int) -> Tokens:
 
 
 def example_of(source: Tokens, targets: dict[str, Tokens]) -> Example:
-    """An example whose construction and depth are read from its words."""
+    """Make an example whose construction and depth are read from its words."""
     shape = surface.shape(source)
     return Example(source, targets, surface.construction(shape), surface.pp_depth(shape))
 
 
 def labelled_example(words: Sequence[str], labels: Sequence[set[str]], path: Path, number: int) -> Example:
-    """A sentence for scrubbing, from this line of a file. It needs no targets."""
+    """Make a sentence for scrubbing from this line of a file. It needs no targets."""
     if len(source := _tokens(" ".join(words), path, number)) != len(words):
         raise InputError(
             f"{path}, line {number}: a word is empty or has a space in it, and so is not one token."
         )
     return replace(example_of(source, {}), labels=tuple(tuple(sorted(names)) for names in labels))
+
+
+def is_japanese(text: str) -> bool:
+    """Tell whether the text has any Japanese script."""
+    return bool(_JAPANESE.search(text))

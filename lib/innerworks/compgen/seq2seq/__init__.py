@@ -1,1 +1,1 @@
-"""The Transformer and its training. An edit here retrains every model."""
+"""The study's Transformer: its training, its decoding, and its masks and scrubbing."""

@@ -6,22 +6,22 @@ Lengths stay on the host, so choosing and trimming a batch never waits for the d
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn import functional as F
 
-from innerworks.compgen import messages
-from innerworks.compgen.seq2seq.model import Transformer
-from innerworks.compgen.seq2seq.vocabulary import END, PAD, START
-from innerworks.core.fingerprint import fingerprint
+from innerworks.compgen.seq2seq.model import END, PAD, START, Transformer
+from innerworks.core.errors import InputError
 
 Pair = tuple[Sequence[str], Sequence[str]]
 
 POOL = 24
 """Batches sorted together. A larger pool leaves less padding, but fewer constructions in each batch."""
+SHORTEST_BUCKET = 16
 ORDINARY = 128
 """The length up to which sentences go through the model a whole batch at a time."""
 
@@ -45,37 +45,49 @@ class Batch:
 
     @property
     def expected(self) -> Tensor:
-        """What it should predict: the target without the start mark."""
+        """What the decoder should predict: the target without the start mark."""
         return self.target[:, 1:]
 
-    def pieces(self, size: int) -> list[Batch]:
-        """The batch itself, or smaller ones if a sentence is so long that padding all to it would not fit."""
+    def pieces(self, size: int, bucketed: bool = False) -> list[Batch]:
+        """Cut the batch up if a sentence is so long that padding all rows to its length would not fit."""
+        if bucketed:
+            return [in_bucket(piece, size) for piece in self.pieces(size)]
         longest = self.lengths.max(1)
-        if len(self.rows) <= rows_that_fit(size, longest.max(initial=0)):
+        if len(self.rows) <= _rows_that_fit(size, longest.max(initial=0)):
             return [self] if len(self.rows) else []
         pieces, left = [], np.argsort(-longest, kind="stable")
         while len(left):
-            taken, left = np.split(left, [rows_that_fit(size, longest[left[0]])])
-            source, target = _widths(self.lengths[taken])
-            rows = torch.from_numpy(taken).to(self.source.device)
-            pieces.append(
-                Batch(
-                    self.rows[taken],
-                    self.source[rows, :source],
-                    self.target[rows, :target],
-                    self.lengths[taken],
-                )
-            )
+            taken, left = np.split(left, [_rows_that_fit(size, longest[left[0]])])
+            lengths, rows = self.lengths[taken], torch.from_numpy(taken).to(self.source.device)
+            source, target = _widths(lengths)
+            sides = self.source[rows, :source], self.target[rows, :target]
+            pieces.append(Batch(self.rows[taken], *sides, lengths))
         return pieces
 
 
-def rows_that_fit(size: int, length: int) -> int:
-    """How many sentences of this length take no more memory than `size` ordinary ones; at least one.
+def _rows_that_fit(size: int, length: int) -> int:
+    """Count the sentences of this length that take no more memory than `size` ordinary ones; at least one.
 
     Attention grows with the square of the length, so each doubling leaves a quarter of the rows.
     """
     doublings = (max(0, int(length) - 1) // ORDINARY).bit_length()
     return max(1, size // 4**doublings)
+
+
+def in_bucket(batch: Batch, size: int) -> Batch:
+    """Pad lengths up to powers of two, and rows up to a full batch of `size`. The loss stays as it is."""
+    source, prefix = (
+        max(SHORTEST_BUCKET, 1 << (tokens.shape[1] - 1).bit_length())
+        for tokens in (batch.source, batch.prefix)
+    )
+    # The added rows have nothing to predict, but need a source, since attention must fall somewhere.
+    added = max(0, _rows_that_fit(size, max(source, prefix)) - len(batch.rows))
+    sources = torch.cat([batch.source, batch.source[:1].expand(added, -1)])
+    return replace(
+        batch,
+        source=F.pad(sources, (0, source - sources.shape[1]), value=PAD),
+        target=F.pad(batch.target, (0, prefix - batch.prefix.shape[1], 0, added), value=PAD),
+    )
 
 
 class _Ragged:
@@ -84,30 +96,31 @@ class _Ragged:
     def __init__(self, sentences: list[list[int]], device: torch.device) -> None:
         self.lengths = np.array([len(sentence) for sentence in sentences], dtype=np.int64)
         self.longest = int(self.lengths.max(initial=0))
-        self.tokens = torch.from_numpy(np.fromiter(chain(*sentences, [PAD] * self.longest), np.int64)).to(
-            device
-        )
+        tokens = np.fromiter(chain(*sentences, [PAD] * self.longest), np.int64)
+        self.tokens = torch.from_numpy(tokens).to(device)
         self._lengths = torch.from_numpy(self.lengths).to(device)
         self._starts = self._lengths.cumsum(0) - self._lengths
 
     def padded(self, rows: Tensor, width: int) -> Tensor:
         """[rows, width], or only as wide as the longest sentence of all."""
-        places = torch.arange(min(width, self.longest), device=rows.device)
-        windows = self.tokens[self._starts[rows, None] + places]
-        return windows.masked_fill_(places >= self._lengths[rows, None], PAD)
+        offsets = torch.arange(min(width, self.longest), device=rows.device)
+        windows = self.tokens[self._starts[rows, None] + offsets]
+        return windows.masked_fill_(offsets >= self._lengths[rows, None], PAD)
 
 
 class Sentences:
-    """Source and target sentences in a model's vocabularies, on its device.
+    """Source and target sentences as numbers, ready to be cut into batches.
 
-    A sentence is a sequence of words, or a string with white space between them.
+    Args:
+        model: The model whose vocabularies and device are used.
+        pairs: Each source with its target. A sentence is a sequence of words, or a string with spaces.
     """
 
     def __init__(self, model: Transformer, pairs: Sequence[Pair]) -> None:
         sources = [model.source_words.encode(source) for source, _ in pairs]
         targets = [[START, *model.target_words.encode(target), END] for _, target in pairs]
         if [] in sources:
-            raise messages.empty_sentence(sources.index([]))
+            raise InputError(f"The sentence at index {sources.index([])} has no words.")
         self.device = model.device
         self._source = _Ragged([model.marked(source) for source in sources], self.device)
         self._target = _Ragged(targets, self.device)
@@ -117,17 +130,31 @@ class Sentences:
     def __len__(self) -> int:
         return len(self.source_lengths)
 
-    def content_hash(self) -> str:
-        """What tells these sentences, in this order, from any others."""
-        lengths = torch.from_numpy(self._lengths)
-        return fingerprint({"source": self._source.tokens, "target": self._target.tokens, "lengths": lengths})
+    @property
+    def facts(self) -> list[Tensor]:
+        """The tokens and lengths that tell these sentences, in this order, from any others."""
+        return [self._source.tokens, self._target.tokens, torch.from_numpy(self._lengths)]
 
     def tokens_per_batch(self, size: int) -> float:
-        """The mean number of tokens to predict in a batch of this size."""
+        """Measure how much there is to predict in an average batch.
+
+        Args:
+            size: The sentences in a batch.
+
+        Returns:
+            The mean number of target tokens.
+        """
         return float(self.target_lengths.mean() - 1) * min(size, len(self))
 
     def by_length(self, size: int) -> list[Batch]:
-        """Every sentence once, with the least padding, in batches of at most `size`: for evaluation."""
+        """Cut the sentences into batches for evaluation.
+
+        Args:
+            size: The most sentences in a batch.
+
+        Returns:
+            Batches that hold every sentence once, sorted by length so that they need the least padding.
+        """
         order = self._sorted(np.arange(len(self)))
         on_device = torch.from_numpy(order).to(self.device)
         batches = (
@@ -138,7 +165,18 @@ class Sentences:
     def shuffled(
         self, size: int, seed: int, start: int = 0, rank: int = 0, workers: int = 1
     ) -> Iterator[Batch]:
-        """Epoch after epoch from batch number `start`; of each batch, the rows of worker `rank`."""
+        """Cut the sentences into batches for training, epoch after epoch.
+
+        Args:
+            size: The sentences in a batch, over all workers.
+            seed: The seed of their order.
+            start: The number of batches to skip, when training resumes.
+            rank: The number of this worker.
+            workers: The number of workers that share each batch.
+
+        Returns:
+            An endless iterator of this worker's rows of each batch.
+        """
         epoch, skip = divmod(start, -(-len(self) // size))
         while True:
             random = np.random.default_rng([seed, epoch])

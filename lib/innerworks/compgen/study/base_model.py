@@ -6,9 +6,8 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from innerworks.compgen.corpus import pairs, read_split, split_file
+from innerworks.compgen.data.corpus import pairs, read_split, split_file
 from innerworks.compgen.seq2seq.model import Architecture
-from innerworks.compgen.seq2seq.optimise import REPORT_EVERY, Schedule, number_type
 from innerworks.compgen.seq2seq.training import new_model, train
 from innerworks.compgen.study.layout import CORPUS, Cell, checked_origin
 from innerworks.compgen.study.params import CompgenParams
@@ -17,6 +16,7 @@ from innerworks.core.devices import choose_device
 from innerworks.core.environment import environment
 from innerworks.core.files import atomic, write_json, write_table
 from innerworks.core.resume import Checkpoint
+from innerworks.probing.optimise import REPORT_EVERY, Schedule, number_type
 
 
 def train_base_model(
@@ -31,6 +31,11 @@ def train_base_model(
     """Train on the stored `train` split, and write the checkpoints and the loss to `cell.models`.
 
     Args:
+        params: The `compgen` section of params.yaml.
+        cell: The task, the seed and the run's folder.
+        device: Where to compute. "auto" takes a GPU if there is one.
+        checkpoint: A folder for unfinished work, which only the same call takes up.
+        compile: Whether steps go through `torch.compile`.
         check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
     """
     origin, device = checked_origin(params, cell, cell.models, check=check), choose_device(device)

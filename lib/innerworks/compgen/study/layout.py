@@ -9,7 +9,8 @@ from operator import getitem
 from pathlib import Path
 from typing import Any
 
-from innerworks.compgen.study.params import GRAMMAR, CompgenParams
+from innerworks.compgen.study.params import GRAMMAR, CompgenParams, SweepParams
+from innerworks.core.files import read_json, write_json
 from innerworks.core.origin import Origin
 
 CORPUS = Path("data/compgen/corpus")
@@ -26,7 +27,13 @@ BASE, SUBNETWORK = "base", "subnetwork"
 
 @dataclass(frozen=True)
 class Cell:
-    """One task and one seed: a base model with its masks and results."""
+    """One task and one seed of the study: the folders of a base model, its masks and its results.
+
+    Attributes:
+        task: "mt" or "sp".
+        seed: The seed of the model, its masks and its random erasers.
+        root: The folder that holds the run's `data/` and `models/`.
+    """
 
     task: str
     seed: int
@@ -34,7 +41,14 @@ class Cell:
 
     @classmethod
     def from_args(cls, args: Sequence[str]) -> Cell:
-        """From a stage's arguments: the task, then the seed."""
+        """Find the cell that a stage was started for.
+
+        Args:
+            args: The stage's arguments: the task, then the seed.
+
+        Returns:
+            The cell in the current folder.
+        """
         return cls(args[0], int(args[1]))
 
     @property
@@ -44,25 +58,39 @@ class Cell:
 
     @property
     def masks(self) -> Path:
-        """The folder of its masks."""
+        """The folder of the masks over the base model."""
         return Path(self.root, f"models/compgen/masks/{self.task}-{self.seed}")
 
     @property
     def results(self) -> Path:
-        """The folder of its tables."""
+        """The folder of the tables of scores and erasures."""
         return Path(self.root, f"data/compgen/results/{self.task}-{self.seed}")
 
     @property
     def sweep(self) -> Path:
-        """The folder of its sweep of the masks' budget, which holds no table if it was not swept."""
+        """The folder of the sweep of the masks' budget, which holds no table if this cell was not swept."""
         return Path(self.root, f"data/compgen/sweep/{self.task}-{self.seed}")
 
     def model_file(self, progress: float = FINAL) -> Path:
-        """The base model after this share of its training."""
+        """Name the file of one checkpoint of the base model.
+
+        Args:
+            progress: The share of training done: 1.0, or one of the param `dynamics`.
+
+        Returns:
+            The path, for `Transformer.load`.
+        """
         return self.models / f"at-{progress}.safetensors"
 
     def mask_file(self, name: str) -> Path:
-        """The mask of this name, such as `pp_iobj.subnetwork.at-1.0`."""
+        """Name the file of one mask.
+
+        Args:
+            name: The mask's pattern, kind and checkpoint, such as "pp_iobj.subnetwork.at-1.0".
+
+        Returns:
+            The path, for `load_mask`.
+        """
         return self.masks / f"{name}.safetensors"
 
 
@@ -71,13 +99,13 @@ def _values(params: CompgenParams, keys: str) -> dict[str, Any]:
 
 
 def corpus_origin(params: CompgenParams, root: str | Path) -> Origin:
-    """What the corpus is made from."""
+    """Describe the params and files that the corpus is made from."""
     own = {} if params.corpus.source == GRAMMAR else {"the corpus's own files": Path(params.corpus.source)}
     return Origin("prepare_corpus", root / CORPUS, _values(params, "corpus"), own)
 
 
 def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
-    """What the corpus and the cell's models, masks, results and sweep are made from, in that order."""
+    """Describe what the corpus and the cell's models, masks, results and sweep are made from, in order."""
     corpus, base = cell.root / CORPUS, {"the base model": cell.models}
     return [
         corpus_origin(params, cell.root),
@@ -109,7 +137,7 @@ def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
 
 
 def checked_origin(params: CompgenParams, cell: Cell, folder: Path, *, check: bool = True) -> Origin:
-    """The origin of one of the cell's folders, once the folders before it are known not to be stale."""
+    """Return the origin of one of the cell's folders, once those before it are known not to be stale."""
     unread = (cell.masks, cell.results) if folder == cell.sweep else ()
     for origin in origins(params, cell):
         if origin.folder == folder:
@@ -117,3 +145,18 @@ def checked_origin(params: CompgenParams, cell: Cell, folder: Path, *, check: bo
         if check and origin.folder not in unread:
             origin.check()
     return origin
+
+
+def write_sweep_plan(params: CompgenParams) -> None:
+    """Write the sweep's settings, and the models that it covers, to the file on which its stage depends."""
+    write_json(SWEEP_PLAN, "compgen-sweep-plan", params.sweep.model_dump() | {"models": params.swept()})
+
+
+def with_planned_sweep(params: CompgenParams) -> CompgenParams:
+    """Return the params with the sweep that the plan file describes, whatever params.yaml says by now."""
+    plan = read_json(SWEEP_PLAN, "compgen-sweep-plan")
+    models, count = [tuple(model) for model in plan["models"]], params.sweep.models
+    if models != params.swept():
+        tasks, seeds = (list(dict.fromkeys(model[part] for model in models)) for part in (0, 1))
+        params, count = params.model_copy(update={"tasks": tasks, "seeds": seeds}), len(models)
+    return params.model_copy(update={"sweep": SweepParams(**plan | {"models": count})})

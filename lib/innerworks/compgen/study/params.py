@@ -2,7 +2,7 @@
 
 from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field, field_validator, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from innerworks.core.params import Count, Positive, Section, Share
 from innerworks.pipeline.settings import ParamsFile
@@ -21,7 +21,8 @@ def _no_repeats(values: list) -> list:
     return values
 
 
-Names = Annotated[list[str], Field(min_length=1), AfterValidator(_no_repeats)]
+Distinct = AfterValidator(_no_repeats)
+Names = Annotated[list[str], Field(min_length=1), Distinct]
 
 
 class SplitSizes(Section):
@@ -38,7 +39,7 @@ class SplitSizes(Section):
 
 
 class CorpusParams(Section):
-    """Where the sentences come from."""
+    """The settings that say where the sentences come from."""
 
     source: Annotated[str, Field(min_length=1)]
     seed: Count
@@ -73,7 +74,7 @@ class ArchitectureParams(Section):
 
 
 class ScheduleParams(Section):
-    """How weights, or gates, are trained."""
+    """The settings with which weights, or gates, are trained."""
 
     epochs: Rate
     batch_size: Positive
@@ -101,7 +102,7 @@ class MaskParams(ScheduleParams):
 
 
 class ScrubParams(Section):
-    """How concepts are erased and scored."""
+    """The settings with which concepts are erased and scored."""
 
     svd_tol: Rate
     sentences: Positive | None
@@ -149,26 +150,21 @@ class SweepParams(Section):
 class CompgenParams(Section):
     """The section `compgen`; docs/compgen.md explains each key."""
 
-    tasks: Annotated[list[Literal["mt", "sp"]], Field(min_length=1)]
-    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1)]
+    tasks: Annotated[list[Literal["mt", "sp"]], Field(min_length=1), Distinct]
+    seeds: Annotated[list[Annotated[int, Field(ge=0, lt=2**31)]], Field(min_length=1), Distinct]
     corpus: CorpusParams
     architecture: ArchitectureParams
     train: TrainParams
-    dynamics: list[Annotated[float, Field(gt=0, lt=1)]]
+    dynamics: Annotated[list[Annotated[float, Field(gt=0, lt=1)]], Distinct]
     masks: MaskParams
     scrub: ScrubParams
     controls: Controls
     sweep: SweepParams = SweepParams()
 
     def swept(self) -> list[tuple[str, int]]:
-        """The task and seed of each base model that is swept: the first `sweep.models`, seed by seed."""
+        """List the task and seed of each base model that is swept: the first `sweep.models`, by seed."""
         models: list[tuple[str, int]] = [(task, seed) for seed in self.seeds for task in self.tasks]
         return models[: self.sweep.models]
-
-    @field_validator("tasks", "seeds", "dynamics")
-    @classmethod
-    def _distinct(cls, values: list) -> list:
-        return _no_repeats(values)
 
 
 class CompgenFile(ParamsFile):

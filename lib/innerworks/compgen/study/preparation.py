@@ -3,10 +3,10 @@
 import logging
 from pathlib import Path
 
-from innerworks.compgen.concepts import check_kinds
-from innerworks.compgen.corpus import Corpus
-from innerworks.compgen.data.foreign import read_corpus
+from innerworks.compgen.data.concepts import check_kinds
+from innerworks.compgen.data.corpus import Corpus
 from innerworks.compgen.data.generate import generate_corpus
+from innerworks.compgen.data.own_corpus import read_corpus
 from innerworks.compgen.data.statistics import split_table, unknown_words
 from innerworks.compgen.study.layout import CORPUS, MASK_SPLITS, corpus_origin
 from innerworks.compgen.study.params import GRAMMAR, CompgenParams
@@ -16,7 +16,15 @@ logger = logging.getLogger(__name__)
 
 
 def prepare_corpus(params: CompgenParams, root: str | Path = ".") -> Corpus:
-    """Make the corpus that `params.corpus` describes, and save it under `root` for the later steps."""
+    """Generate or read the corpus that `params.corpus` describes, and save it for the later steps.
+
+    Args:
+        params: The `compgen` section of params.yaml.
+        root: The folder under which `data/compgen/` is written.
+
+    Returns:
+        The corpus.
+    """
     wanted = params.corpus
     check_kinds(params.scrub.concepts or ())  # now, and not after hours of training
     origin = corpus_origin(params, root)

@@ -1,5 +1,6 @@
 """Step 4: score a base model and its masks, and erase each concept from it and from its subnetworks."""
 
+import logging
 from collections import ChainMap, defaultdict
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -9,16 +10,13 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from innerworks.compgen import messages
-from innerworks.compgen.analysis import accuracy
-from innerworks.compgen.analysis.causal import METHODS, NOTHING, Analysis, Row, Tables, labelled_split
-from innerworks.compgen.analysis.own_labels import OwnAnalysis
-from innerworks.compgen.analysis.scrubbing import Network, TrainingModeNetwork
-from innerworks.compgen.concepts import KINDS, concepts_of, occurs
-from innerworks.compgen.corpus import Corpus
-from innerworks.compgen.masks import Theta, load_mask
-from innerworks.compgen.own_concepts import FIT, Labelled, own_concepts
+from innerworks.compgen.data.concepts import FIT, KINDS, LabelSource, concepts_of, occurs, own_concepts
+from innerworks.compgen.data.corpus import Corpus
 from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.seq2seq.scrubbing import Network, TrainingModeNetwork
+from innerworks.compgen.study import accuracy
+from innerworks.compgen.study.accuracy import Row
+from innerworks.compgen.study.causal import METHODS, NOTHING, CausalAnalysis, Tables, labelled_split
 from innerworks.compgen.study.layout import BASE, CORPUS, FINAL, Cell, checked_origin
 from innerworks.compgen.study.params import GRAMMAR, CompgenParams
 from innerworks.compgen.study.subnetworks import Mask, plan_masks
@@ -28,6 +26,9 @@ from innerworks.core.environment import environment
 from innerworks.core.files import write_json, write_table
 from innerworks.core.progress import progress
 from innerworks.core.resume import Checkpoint
+from innerworks.probing.masks import Theta, load_mask
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -71,18 +72,18 @@ class _Scoring:
             return Network(self.base(mask.progress))
         return Network(mask.model(self.cell, self.device), self.theta(mask))
 
-    def _analysis(self, pattern: str, place: Labelled | None) -> Analysis:
-        given = self.base(FINAL), self.corpus, self.cell.task, pattern
+    def _analysis(self, pattern: str, source: LabelSource | None) -> CausalAnalysis:
         options = self.params.scrub.model_dump(exclude={"concepts"})
-        return OwnAnalysis(*given, place, **options) if place else Analysis(*given, **options)
+        return CausalAnalysis(self.base(FINAL), self.corpus, self.cell.task, pattern, source, **options)
 
-    def _concepts(self, pattern: str) -> Mapping[str, Labelled | None]:
+    def _concepts(self, pattern: str) -> Mapping[str, LabelSource | None]:
         """What to erase. Each concept of a user's corpus has labelled sentences of its own."""
         if FIT in self.corpus or f"{pattern}.{FIT}" in self.corpus:
             return dict.fromkeys((NOTHING, *self._declared_concepts(pattern)))
-        own = own_concepts(self.corpus, pattern, self.params.scrub.labels)
-        if unlabelled := [concept for concept in own_concepts(self.corpus, pattern) if concept not in own]:
-            messages.log_concepts_left_out(pattern, unlabelled, self.params.scrub.labels)
+        scheme = self.params.scrub.labels
+        own = own_concepts(self.corpus, pattern, scheme)
+        if empty := ", ".join(name for name in own_concepts(self.corpus, pattern) if name not in own):
+            logger.info("Left out for %s, with no label in the scheme %s: %s.", pattern, scheme, empty)
         return {NOTHING: next(iter(own.values())), **own} if own else {}
 
     def _declared_concepts(self, pattern: str) -> list[str]:
@@ -91,7 +92,12 @@ class _Scoring:
         concepts = concepts_of(pattern, scrub.concepts or KINDS)
         empty = [concept for concept in concepts if not occurs(concept, sentences, scrub.labels)]
         if empty and workers.is_leader():
-            messages.warn_empty_concepts(pattern, empty, left_out=bool(scrub.concepts))
+            remedy = "Set compgen.scrub.concepts to leave such concepts out."
+            logger.warning(
+                f"No scrubbing sentence of {pattern} has a label of {', '.join(empty)}, so there is nothing "
+                f"to erase. {'They are left out.' if scrub.concepts else remedy} "
+                "More scrubbing sentences may have one."
+            )
         return [concept for concept in concepts if not (scrub.concepts and concept in empty)]
 
     def jobs(self) -> Iterator[_Job]:
@@ -114,13 +120,9 @@ class _Scoring:
             if not in_detail:
                 return {"accuracy": [accuracy.score(model, examples, task, wrong=wrong)]}
             predicted = accuracy.predictions(model, examples, task)
-            return {
-                "accuracy": [accuracy.summary(predicted)],
-                "breakdown": accuracy.breakdown(predicted),
-                "predictions": [
-                    dict(zip(predicted, row, strict=True)) for row in predicted.to_numpy().tolist()
-                ],
-            }
+            rows = [dict(zip(predicted, row, strict=True)) for row in predicted.to_numpy().tolist()]
+            groups = accuracy.breakdown(predicted)
+            return {"accuracy": [accuracy.summary(predicted)], "breakdown": groups, "predictions": rows}
 
         keys = _keys(mask) | {"split": f"{mask.pattern}.wrong" if wrong else split}
         return _Job(keys, len(examples) * (3 if in_detail else 1), compute)
@@ -167,20 +169,17 @@ class _Scoring:
         concepts = self._concepts(pattern)
         for mask, wanted in plan.items():
             methods = 1 + sum(METHODS[control] for control, on in wanted.items() if on)
-            for concept, place in concepts.items():
-                labelled = (
-                    self.corpus[place.split(FIT)] if place else labelled_split(self.corpus, pattern, FIT)
-                )
-                fitted = len(labelled) / 3  # they pass through the encoder alone
+            for concept, source in concepts.items():
+                # The labelled sentences pass through the encoder alone.
+                fitted = len(labelled_split(self.corpus, pattern, FIT, source)) / 3
                 cost = scored if concept == NOTHING else methods * (scored + fitted)
-                yield _Job(
-                    _keys(mask) | {"concept": concept},
-                    cost,
-                    partial(self._erase, mask, concept, place, wanted),
-                )
+                erase = partial(self._erase, mask, concept, source, wanted)
+                yield _Job(_keys(mask) | {"concept": concept}, cost, erase)
 
-    def _erase(self, mask: Mask, concept: str, place: Labelled | None, controls: dict[str, bool]) -> Tables:
-        analysis = self.analysis(mask.pattern, place)
+    def _erase(
+        self, mask: Mask, concept: str, source: LabelSource | None, controls: dict[str, bool]
+    ) -> Tables:
+        analysis = self.analysis(mask.pattern, source)
         network, seed, noisy = self.network(mask), self.cell.seed, None
         if controls.get("training_mode"):
             noisy = TrainingModeNetwork(self.base(FINAL), self.theta(mask), self.params.train.dropout, seed)
@@ -206,17 +205,21 @@ def score_and_scrub(
     In a group of workers, each score and each erasure is computed whole by one of them.
 
     Args:
+        params: The `compgen` section of params.yaml.
+        cell: The task, the seed and the run's folder.
+        device: Where to compute. "auto" takes a GPU if there is one.
+        checkpoint: A folder for unfinished work, which only the same call takes up.
         check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
     """
     origin, device = checked_origin(params, cell, cell.results, check=check), choose_device(device)
     facts, scoring = origin.facts(), _Scoring(params, cell, device)
     kept, jobs = Checkpoint.of(checkpoint).keyed(facts, cell.seed, device.type), list(scoring.jobs())
-    mine = progress(workers.own_jobs([job.cost for job in jobs]), messages.SCORING)
+    mine = progress(workers.own_jobs([job.cost for job in jobs]), "Scoring and scrubbing")
     parts = ChainMap(*workers.gather({number: jobs[number].tables(kept) for number in mine}))
     if not workers.is_leader():
         return
     if not scoring.corpus.has_labels:
-        messages.log_scrubbing_skipped()
+        logger.info("The corpus has no labelled sentences, so concept scrubbing is skipped.")
     tables: Tables = defaultdict(list)
     for number, job in enumerate(jobs):
         for name, rows in parts[number].items():

@@ -8,13 +8,11 @@ from statistics import fmean
 import torch
 from torch import Tensor
 
-from innerworks.compgen import messages
-from innerworks.compgen.corpus import Corpus, pairs
-from innerworks.compgen.masks import COPIES, save_mask, train_mask, with_random_layers
+from innerworks.compgen.data.corpus import Corpus, pairs
 from innerworks.compgen.seq2seq.batches import Pair
-from innerworks.compgen.seq2seq.memory import least_bytes
+from innerworks.compgen.seq2seq.masks import COPIES, train_mask, with_random_layers
 from innerworks.compgen.seq2seq.model import Architecture, Transformer
-from innerworks.compgen.seq2seq.optimise import Schedule, number_type
+from innerworks.compgen.seq2seq.training import least_bytes
 from innerworks.compgen.study.layout import FINAL, MASK_SPLITS, SUBNETWORK, Cell, checked_origin
 from innerworks.compgen.study.params import CompgenParams, MaskParams
 from innerworks.core import workers
@@ -23,6 +21,8 @@ from innerworks.core.environment import environment
 from innerworks.core.files import write_json
 from innerworks.core.progress import progress
 from innerworks.core.resume import Checkpoint
+from innerworks.probing.masks import save_mask
+from innerworks.probing.optimise import Schedule, number_type
 
 
 @dataclass(frozen=True)
@@ -36,17 +36,17 @@ class Mask:
 
     @property
     def name(self) -> str:
-        """As in its file's name."""
+        """The name of the mask's file, without its suffix."""
         return f"{self.pattern}.{self.kind}.at-{self.progress}"
 
     def model(self, cell: Cell, device: torch.device) -> Transformer:
-        """The model that this mask lies over."""
+        """Load the model that this mask lies over."""
         model = Transformer.load(cell.model_file(self.progress), device)
         return with_random_layers(model, cell.seed) if self.kind == "random_layers" else model
 
 
 def plan_masks(params: CompgenParams, corpus: Corpus, task: str) -> list[Mask]:
-    """Every mask that the params ask for and the corpus has targets for."""
+    """List every mask that the params ask for and the corpus has targets for."""
     masks = []
     for pattern in corpus.patterns:
         example = corpus[f"{pattern}.mask"][0]
@@ -60,7 +60,7 @@ def plan_masks(params: CompgenParams, corpus: Corpus, task: str) -> list[Mask]:
     return masks
 
 
-def _lessons(params: MaskParams, corpus: Corpus, task: str, mask: Mask) -> tuple[list[Pair], Schedule]:
+def _training_of(params: MaskParams, corpus: Corpus, task: str, mask: Mask) -> tuple[list[Pair], Schedule]:
     """What a mask learns from, and for how long."""
     schedule = Schedule(**params.model_dump(exclude={"penalty", "initial_theta"}))
     sentences: list[Pair] = [*pairs(corpus[f"{mask.pattern}.mask"], task, wrong=mask.kind == "wrong_rule")]
@@ -80,7 +80,7 @@ def _cost(sentences: list[Pair], schedule: Schedule) -> float:
 
 
 def worker_bytes(params: CompgenParams) -> int:
-    """Roughly what a worker takes on a CPU: its libraries, and a few times the least that a mask needs."""
+    """Estimate a worker's memory on a CPU: its libraries, and a few times the least that a mask needs."""
     shape = Architecture(**params.architecture.model_dump())
     return 2**29 + 3 * least_bytes(shape, COPIES, tokens=50 * params.masks.batch_size)
 
@@ -94,11 +94,16 @@ def find_subnetworks(
     compile: bool = False,
     check: bool = True,
 ) -> None:
-    """Train every mask of `plan_masks` over the cell's base model, and write them to `cell.masks`.
+    """Train each pattern's masks and control masks over a base model, and write them to `cell.masks`.
 
     In a group of workers, each mask is trained whole by one of them.
 
     Args:
+        params: The `compgen` section of params.yaml.
+        cell: The task, the seed and the run's folder.
+        device: Where to compute. "auto" takes a GPU if there is one.
+        checkpoint: A folder for unfinished work, which only the same call takes up.
+        compile: Whether steps go through `torch.compile`.
         check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
     """
     origin, device = checked_origin(params, cell, cell.masks, check=check), choose_device(device)
@@ -106,7 +111,7 @@ def find_subnetworks(
     kept = Checkpoint.of(checkpoint).keyed(facts, cell.seed, device.type, str(dtype), compile)
     corpus = Corpus.load(cell.root / MASK_SPLITS)
     masks = plan_masks(params, corpus, cell.task)
-    lessons = [_lessons(params.masks, corpus, cell.task, mask) for mask in masks]
+    trainings = [_training_of(params.masks, corpus, cell.task, mask) for mask in masks]
 
     def fit(mask: Mask, sentences: list[Pair], schedule: Schedule) -> dict[str, Tensor]:
         finished = kept.child(mask.name)
@@ -119,7 +124,7 @@ def find_subnetworks(
             **params.masks.model_dump(include={"penalty", "initial_theta"}),
             seed=cell.seed,
             checkpoint=finished.child("training"),
-            label=f"{messages.MASK} {mask.name}",
+            label=f"Mask {mask.name}",
             compile=compile,
         )
         finished.save(theta)
@@ -127,8 +132,8 @@ def find_subnetworks(
 
     if workers.is_leader():
         origin.write(None)
-    for job in progress(workers.own_jobs([_cost(*lesson) for lesson in lessons]), messages.MASKS):
-        save_mask(cell.mask_file(masks[job].name), workers.alone(partial(fit, masks[job], *lessons[job])))
+    for job in progress(workers.own_jobs([_cost(*training) for training in trainings]), "Masks"):
+        save_mask(cell.mask_file(masks[job].name), workers.alone(partial(fit, masks[job], *trainings[job])))
     workers.gather(None)  # the folder is finished only when every worker is
     if workers.is_leader():
         write_json(cell.masks / "masks.json", "compgen-masks", {"masks": [mask.name for mask in masks]})

@@ -5,6 +5,7 @@ gives a whole curve. The right rule, a wrong rule and untrained layers each get 
 settings. The right rule gets one more for each setting that is varied alone.
 """
 
+import logging
 import math
 from collections import ChainMap
 from collections.abc import Iterator, Sequence
@@ -15,11 +16,9 @@ from pathlib import Path
 import pandas as pd
 import torch
 
-from innerworks.compgen import messages
-from innerworks.compgen.analysis.decoding import exact_match
-from innerworks.compgen.corpus import Corpus, pairs
-from innerworks.compgen.masks import COPIES, gated_weights, mask_training, parted, subnetwork
-from innerworks.compgen.seq2seq.optimise import Schedule, number_type
+from innerworks.compgen.data.corpus import Corpus, pairs
+from innerworks.compgen.seq2seq.decoding import exact_match
+from innerworks.compgen.seq2seq.masks import COPIES, gated_weights, mask_training, subnetwork
 from innerworks.compgen.seq2seq.training import training_sentences
 from innerworks.compgen.study.layout import CORPUS, SUBNETWORK, Cell, checked_origin
 from innerworks.compgen.study.params import CompgenParams, MaskParams
@@ -29,11 +28,15 @@ from innerworks.core.devices import choose_device
 from innerworks.core.environment import environment
 from innerworks.core.files import write_json, write_table
 from innerworks.core.resume import Checkpoint
+from innerworks.probing.masks import split_like
+from innerworks.probing.optimise import Schedule, number_type
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class Curve:
-    """One run of a mask."""
+class _Curve:
+    """One run of a mask, which is scored along the way."""
 
     mask: Mask
     settings: MaskParams
@@ -41,18 +44,18 @@ class Curve:
     """The one setting that is not the study's own."""
 
     def stops(self, budgets: list[float]) -> list[int]:
-        """The steps after which the mask is scored, from 0."""
+        """List the steps after which the mask is scored, from 0."""
         return sorted({0, *(max(1, round(budget / self.settings.learning_rate)) for budget in budgets)})
 
     def schedule(self, steps: int, sentences: int) -> Schedule:
-        """So many steps at a constant rate."""
+        """Make a schedule of so many steps at a constant rate."""
         given = Schedule(**self.settings.model_dump(exclude={"penalty", "initial_theta"}))
         epochs = steps / math.ceil(sentences / given.batch_size)
         return replace(given, epochs=epochs, warmup_epochs=0.0, decay_share=0.0)
 
 
-def plan_curves(params: CompgenParams, corpus: Corpus, task: str) -> Iterator[Curve]:
-    """Every curve that the params ask for and the corpus has targets for."""
+def _plan_curves(params: CompgenParams, corpus: Corpus, task: str) -> Iterator[_Curve]:
+    """Yield every curve that the params ask for and the corpus has targets for."""
     sweep = params.sweep
     others: dict[str, Sequence[float]] = {
         "penalty": sweep.penalties,
@@ -61,34 +64,35 @@ def plan_curves(params: CompgenParams, corpus: Corpus, task: str) -> Iterator[Cu
     }
     for pattern in sweep.patterns:
         if pattern not in corpus.patterns_of(task):
-            messages.log_not_swept(pattern, corpus.patterns_of(task))
+            logger.warning(
+                "compgen.sweep.patterns names %r, which is not swept: for this task the corpus has %s.",
+                pattern,
+                ", ".join(corpus.patterns_of(task)) or "no patterns",
+            )
             continue
         has_wrong_rule = task in corpus[f"{pattern}.mask"][0].wrong
         for kind in (SUBNETWORK, *["wrong_rule"] * has_wrong_rule, "random_layers"):
-            yield Curve(Mask(pattern, kind), params.masks)
+            yield _Curve(Mask(pattern, kind), params.masks)
         for name, values in others.items():
             for value in sorted(set(values) - {getattr(params.masks, name)}):
-                yield Curve(Mask(pattern), params.masks.model_copy(update={name: value}), name)
+                yield _Curve(Mask(pattern), params.masks.model_copy(update={name: value}), name)
 
 
 def _follow(
-    curve: Curve, params: CompgenParams, corpus: Corpus, cell: Cell, device: torch.device, kept: Checkpoint
+    curve: _Curve, params: CompgenParams, corpus: Corpus, cell: Cell, device: torch.device, kept: Checkpoint
 ) -> list[dict]:
     """Train one mask, and return a row for each stop. A wrong rule is scored on its own targets."""
     mask, settings = curve.mask, curve.settings
     model, wrong = mask.model(cell, device), mask.kind == "wrong_rule"
-    lessons = pairs(corpus[f"{mask.pattern}.mask"], cell.task, wrong=wrong)
+    training = pairs(corpus[f"{mask.pattern}.mask"], cell.task, wrong=wrong)
     limit = params.sweep.sentences
     scored = {
-        **{
-            split: pairs(corpus[f"{mask.pattern}.{split}"][:limit], cell.task, wrong=wrong)
-            for split in ("validation", "gen")
-        },
-        "test": pairs(corpus["test"][:limit], cell.task),
-    }
+        split: pairs(corpus[f"{mask.pattern}.{split}"][:limit], cell.task, wrong=wrong)
+        for split in ("validation", "gen")
+    } | {"test": pairs(corpus["test"][:limit], cell.task)}
     stops = curve.stops(params.sweep.budgets)
-    schedule = curve.schedule(stops[-1], len(lessons))
-    sentences = training_sentences(model, lessons, schedule, COPIES)
+    schedule = curve.schedule(stops[-1], len(training))
+    sentences = training_sentences(model, training, schedule, COPIES)
     optimiser, objective = mask_training(
         model, sentences, schedule, cell.seed, settings.penalty, settings.initial_theta
     )
@@ -96,7 +100,7 @@ def _follow(
 
     def score(steps: int) -> None:
         theta = optimiser.tensors["theta"].detach()
-        masked = subnetwork(model, parted(theta, gated_weights(model)))
+        masked = subnetwork(model, split_like(theta, gated_weights(model)))
         rows.append(
             {"model": mask.kind, "pattern": mask.pattern, "varied": curve.varied}
             | settings.model_dump(include={"penalty", "learning_rate", "batch_size"})
@@ -109,7 +113,7 @@ def _follow(
     if not rows:
         score(0)
     if len(rows) < len(stops):
-        label = f"{messages.SWEEP} {mask.pattern}.{mask.kind}"
+        label = f"Sweep {mask.pattern}.{mask.kind}"
         for done in optimiser.run(objective, sentences, cell.seed, kept.child("training"), label):
             if done == stops[len(rows)]:  # a resumed run may pass a stop again
                 score(done)
@@ -124,18 +128,22 @@ def sweep_budget(
     checkpoint: Checkpoint | str | Path | None = None,
     check: bool = True,
 ) -> None:
-    """Follow every curve of `plan_curves` over the cell's base model, and write them to `cell.sweep`.
+    """Score masks over a base model as their budget grows, and write the curves to `cell.sweep`.
 
     In a group of workers, each curve is followed whole by one of them.
 
     Args:
+        params: The `compgen` section of params.yaml.
+        cell: The task, the seed and the run's folder.
+        device: Where to compute. "auto" takes a GPU if there is one.
+        checkpoint: A folder for unfinished work, which only the same call takes up.
         check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
     """
     origin, device = checked_origin(params, cell, cell.sweep, check=check), choose_device(device)
     facts, dtype = origin.facts(), number_type(device, params.masks.precision)
     kept = Checkpoint.of(checkpoint).keyed(facts, cell.seed, device.type, str(dtype))
     corpus = Corpus.load(cell.root / CORPUS)
-    curves = list(plan_curves(params, corpus, cell.task)) if (cell.task, cell.seed) in params.swept() else []
+    curves = list(_plan_curves(params, corpus, cell.task)) if (cell.task, cell.seed) in params.swept() else []
     costs = [curve.settings.batch_size / curve.settings.learning_rate for curve in curves]
     mine = {
         job: workers.alone(partial(_follow, curves[job], params, corpus, cell, device, kept.child(str(job))))
@@ -146,8 +154,7 @@ def sweep_budget(
         origin.write(None)
         (cell.sweep / "sweep.csv").unlink(missing_ok=True)
         if curves:
-            write_table(
-                cell.sweep / "sweep.csv", pd.DataFrame([r for job in sorted(parts) for r in parts[job]])
-            )
+            rows = [row for job in sorted(parts) for row in parts[job]]
+            write_table(cell.sweep / "sweep.csv", pd.DataFrame(rows))
             write_json(cell.sweep / "environment.json", "environment", environment(device, dtype))
         origin.write(facts)

@@ -3,8 +3,6 @@
 Shapes: N tokens, D width, K labels. Statistics are float64: a rare label's singular value is tiny.
 """
 
-from __future__ import annotations
-
 import torch
 from concept_erasure import LeaceEraser, LeaceFitter
 from torch import Tensor
@@ -14,18 +12,18 @@ LIBRARY_SVD_TOL = 0.01
 
 
 def statistics(x: Tensor, labels: Tensor, svd_tol: float) -> LeaceFitter:
-    """Means and covariances. The library's cap on the covariance's trace is off: it makes erasure inexact."""
+    """Gather means and covariances. The library's cap on the trace is off: it makes erasure inexact."""
     return LeaceFitter.fit(x.double(), labels, svd_tol=svd_tol, constrain_cov_trace=False)
 
 
 def single_precision(eraser: LeaceEraser) -> LeaceEraser:
-    """The same eraser in float32, to be applied inside the model."""
+    """Convert an eraser to float32, to be applied inside the model."""
     bias = None if eraser.bias is None else eraser.bias.float()
     return LeaceEraser(eraser.proj_left.float(), eraser.proj_right.float(), bias)
 
 
 def rank(eraser: LeaceEraser) -> int:
-    """How many directions it removes. The library zeroes the columns under its tolerance."""
+    """Count the directions that an eraser removes. The library zeroes the columns under its tolerance."""
     return int(eraser.proj_left.any(0).sum())
 
 
@@ -46,7 +44,7 @@ def random_eraser(
 
 
 def residue(fitter: LeaceFitter, eraser: LeaceEraser) -> dict[str, float]:
-    """The cross-covariance's norm before and after, and how many labels keep over a tenth of theirs."""
+    """Measure the cross-covariance before and after erasure, and count labels that keep over a tenth."""
     before = fitter.sigma_xz
     # Erasure is linear, so the covariance after it follows from the one before, with no second pass.
     after = before - eraser.proj_left.double() @ (eraser.proj_right.double() @ before)
@@ -59,7 +57,7 @@ def residue(fitter: LeaceFitter, eraser: LeaceEraser) -> dict[str, float]:
 
 
 def probe_auc(x: Tensor, labels: Tensor) -> float:
-    """Fit a ridge probe to the first half of the tokens; its mean area under the ROC curve on the second.
+    """Fit a ridge probe to half of the tokens, and return its mean area under the ROC curve on the rest.
 
     0.5 is chance. The tokens must be new to the eraser: on its own data every linear probe fails by
     construction. Labels that either half never (or always) shows are left out; NaN if that is all of them.

@@ -44,7 +44,7 @@ class Noise:
         return x * keep.view(x.shape).to(x.dtype).mul_(1 / (1 - self.rate))
 
     def uniform(self, shape: torch.Size) -> Tensor:
-        """Draws from [0, 1]."""
+        """Draw numbers from [0, 1]."""
         if self.device.type != "cpu":
             return torch.rand(shape, device=self.device)
         # Each 64-bit word gives two signed integers, which are scaled to [-0.5, 0.5].
@@ -70,11 +70,11 @@ class HashedNoise(Noise):
         return x * (self.uniform(x.shape) >= self.rate) / (1 - self.rate) if self.rate else x
 
     def uniform(self, shape: torch.Size) -> Tensor:
-        """Draws from [0, 1]."""
+        """Draw numbers from [0, 1]."""
         self._turn += 1
         first, second = (_mix((half + self._turn) & _LOW_32) for half in (self._key, self._key >> 32))
-        places = torch.arange(math.prod(shape), device=self.device).view(shape)
-        return _mix(_mix(places ^ first) ^ second).float() * 2**-32
+        indices = torch.arange(math.prod(shape), device=self.device).view(shape)
+        return _mix(_mix(indices ^ first) ^ second).float() * 2**-32
 
 
 def _mix(x: Tensor) -> Tensor:

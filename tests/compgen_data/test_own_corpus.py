@@ -6,8 +6,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.compgen.corpus import Corpus
-from innerworks.compgen.data.foreign import read_corpus
+from innerworks.compgen.data.corpus import Corpus
+from innerworks.compgen.data.own_corpus import read_corpus
 from innerworks.compgen.data.statistics import split_table, unknown_words
 from innerworks.core.errors import InputError
 

@@ -1,11 +1,10 @@
-"""The loop that trains weights and masks alike: AdamW on bucketed batches, data-parallel and resumable.
+"""The loop that trains weights and masks alike: AdamW, data-parallel, resumable and optionally compiled.
 
 A step depends only on the seed, its number and the state before it, so a resumed run equals an unbroken
 one. The host waits for the device once in `REPORT_EVERY` steps, to see that the loss is finite.
 """
 
-from __future__ import annotations
-
+import functools
 import math
 from collections.abc import Callable, Collection, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -13,19 +12,19 @@ from typing import Any, Literal, Protocol
 
 import torch
 from torch import Tensor
-from torch.nn import functional as F
 from torch.optim.adamw import adamw
 
-from innerworks.compgen import messages
-from innerworks.compgen.seq2seq import compiled
-from innerworks.compgen.seq2seq.noise import HashedNoise, Noise
-from innerworks.compgen.seq2seq.vocabulary import PAD
 from innerworks.core import workers
 from innerworks.core.devices import has_bfloat16
+from innerworks.core.errors import InputError
 from innerworks.core.progress import progress
 from innerworks.core.resume import Checkpoint
+from innerworks.probing.noise import HashedNoise, Noise
 
 REPORT_EVERY = 50
+BACKEND = "inductor"
+MOST_GRAPHS = 256
+"""The limit for one function, over all shapes and models. PyTorch's own limit of 8 would end a study."""
 
 Precision = Literal["auto", "float32", "bfloat16"]
 Objective = Callable[[Any, int, int], Tensor]
@@ -35,25 +34,39 @@ A batch is in parts when workers share it, or when it holds a very long sentence
 the whole, and there is always a part 0."""
 
 
-class Rows(Protocol):
-    """A worker's share of a batch, such as a `Batch` of sentences."""
+class BatchShare(Protocol):
+    """The rows of a batch that one worker learns from."""
 
-    def pieces(self, size: int) -> Sequence[Any]:
-        """What the objective is given, one at a time, if a worker's full share has `size` rows."""
+    def pieces(self, size: int, bucketed: bool) -> Sequence[Any]:
+        """Cut a share of up to `size` rows into the objective's inputs, of few shapes if `bucketed`."""
 
 
-class Lessons(Protocol):
-    """What the loop learns from, such as `Sentences`."""
+class TrainingSet(Protocol):
+    """The examples that the loop learns from."""
 
     def __len__(self) -> int: ...
 
-    def shuffled(self, size: int, seed: int, start: int, rank: int, workers: int) -> Iterator[Rows]:
-        """Epoch after epoch from batch number `start`; of each batch, the rows of worker `rank`."""
+    def shuffled(self, size: int, seed: int, start: int, rank: int, workers: int) -> Iterator[BatchShare]:
+        """Yield the share of worker `rank` in each batch, epoch after epoch from batch number `start`."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Schedule:
-    """Epochs may be fractions. The rate rises linearly, holds, and falls to 0 over the last `decay_share`."""
+    """How long and how fast AdamW trains. The rate rises linearly, holds, and falls linearly to 0.
+
+    Attributes:
+        epochs: Passes over the examples, which may be a fraction.
+        batch_size: Examples in a step, over all workers.
+        learning_rate: The rate while it holds.
+        warmup_epochs: The epochs over which the rate rises.
+        decay_share: The last share of the steps, over which the rate falls.
+        beta2: AdamW's second beta. The first is 0.9.
+        weight_decay: The decay of a model's matrices, or of a mask's theta.
+        clip: The largest norm of the gradient, or None for no limit.
+        dropout: The dropout rate, which only the compgen study's Transformer applies.
+        precision: The number type of the products. "auto" is bfloat16 where that is fast.
+        embedding_boost: The multiple of the rate at which embeddings learn, since small ones grow slowly.
+    """
 
     epochs: float
     batch_size: int
@@ -66,21 +79,35 @@ class Schedule:
     dropout: float = 0.0
     precision: Precision = "auto"
     embedding_boost: float = 1.0
-    """Embeddings learn at this multiple of the rate. Small ones take long to grow at a wide model's rate."""
 
     def steps(self, sentences: int) -> int:
-        """How many updates training on so many sentences takes; at least one."""
+        """Count the updates that training takes.
+
+        Args:
+            sentences: The number of examples.
+
+        Returns:
+            The number of steps, which is at least one.
+        """
         return max(1, round(self.epochs * math.ceil(sentences / self.batch_size)))
 
     def rate(self, step: int, steps: int) -> float:
-        """The learning rate at a step, counted from 0."""
+        """Look up the learning rate at one step.
+
+        Args:
+            step: The step, counted from 0.
+            steps: The number of steps in all.
+
+        Returns:
+            The rate after warm-up and decay.
+        """
         rising = (step + 1) / max(1.0, steps * self.warmup_epochs / self.epochs)
         falling = (steps - step) / max(1.0, steps * self.decay_share)
         return self.learning_rate * min(1.0, rising, falling)
 
 
 def number_type(device: torch.device, precision: Precision) -> torch.dtype:
-    """The type of the products. Weights and sums are float32. `auto` is bfloat16 only where that is fast."""
+    """Choose the type of the products: for `auto`, bfloat16 where that is fast. Weights stay float32."""
     if precision != "auto":
         return getattr(torch, precision)
     # On a CPU the products are oneDNN's, which may be absent, or held to older instructions than it finds.
@@ -88,15 +115,6 @@ def number_type(device: torch.device, precision: Precision) -> torch.dtype:
         torch.backends.mkldnn.is_available() and torch.ops.mkldnn._is_mkldnn_bf16_supported()
     )
     return torch.bfloat16 if usable and has_bfloat16(device) else torch.float32
-
-
-def token_loss(logits: Tensor, expected: Tensor, tokens_per_batch: Tensor) -> Tensor:
-    """Cross-entropy per token of an average batch.
-
-    Batches are bucketed by length, so dividing by this batch's own tokens would overweight short sentences.
-    """
-    flat = logits.flatten(0, 1).float()
-    return F.cross_entropy(flat, expected.flatten(), ignore_index=PAD, reduction="sum") / tokens_per_batch
 
 
 class Optimiser:
@@ -132,41 +150,37 @@ class Optimiser:
                     torch._dynamo.mark_static_address(tensor, guard=False)
 
     def prepared(self, function: Callable[..., Any]) -> Callable[..., Any]:
-        """A function of tensors, compiled if the steps are."""
-        return compiled.whole(function, self.device) if self.compile else function
+        """Compile a function of tensors if the steps are compiled, or else return it as it is."""
+        return compiled(function, self.device) if self.compile else function
 
     def noise(self, *key: int) -> Noise:
-        """The random numbers under this key, with the schedule's dropout."""
+        """Start the stream of random numbers under this key, with the schedule's dropout."""
         return (HashedNoise if self.compile else Noise)(self.device, *key, dropout=self.schedule.dropout)
 
     def facts(self) -> list[Any]:
-        """All that decides the updates, apart from the objective and the start."""
+        """List all that decides the updates, apart from the objective and the start."""
         return [asdict(self.schedule), self.device.type, str(self.dtype), self.workers, self.compile]
 
-    def step(self, objective: Objective, batch: Rows, number: int, rate: float) -> Tensor:
-        """One update from all workers' rows. Returns the loss, left on the device."""
+    def step(self, objective: Objective, batch: BatchShare, number: int, rate: float) -> Tensor:
+        """Make one update from all workers' rows, and return the loss, left on the device."""
         if self.compile:
             torch.compiler.cudagraph_mark_step_begin()
         found = self._loss_and_gradients(objective, batch, number)
         if self.workers > 1:  # the loss and all gradients travel as one message
             sums = workers.sum_across(torch.cat([part.flatten() for part in found]))
-            found = [
-                s.view_as(part) for s, part in zip(sums.split([p.numel() for p in found]), found, strict=True)
-            ]
-        gradients = [
-            gradient.contiguous() for gradient in found[1:]
-        ]  # the fused update reads memory in order
+            parts = sums.split([part.numel() for part in found])
+            found = [summed.view_as(part) for summed, part in zip(parts, found, strict=True)]
+        gradients = [slope.contiguous() for slope in found[1:]]  # the fused update reads memory in order
         with torch.no_grad():
             # A graph would keep a plain number as a constant.
             self._update(self, gradients, torch.full((), rate, device=self.device) if self.compile else rate)
         return found[0]
 
-    def _loss_and_gradients(self, objective: Objective, batch: Rows, number: int) -> list[Tensor]:
+    def _loss_and_gradients(self, objective: Objective, batch: BatchShare, number: int) -> list[Tensor]:
         tensors, size = list(self.tensors.values()), math.ceil(self.schedule.batch_size / self.workers)
         kind = "cuda" if self.device.type == "cuda" else "cpu"
         sums: list[Tensor] = []
-        for turn, piece in enumerate(batch.pieces(size)):
-            rows = compiled.in_bucket(piece, size) if self.compile else piece
+        for turn, rows in enumerate(batch.pieces(size, self.compile)):
             with torch.autocast(kind, torch.bfloat16, self.dtype == torch.bfloat16):
                 loss = objective(rows, number, turn * self.workers + self.rank)
             found = [loss.detach(), *torch.autograd.grad(loss, tensors)]
@@ -178,9 +192,8 @@ class Optimiser:
         fused = self.device.type in ("cpu", "cuda", "meta") and not self.compile
         if self.schedule.clip is not None:
             norm = torch.linalg.vector_norm(torch.stack(torch._foreach_norm(gradients)))
-            gradients = list(
-                torch._foreach_mul(gradients, (self.schedule.clip / (norm + 1e-6)).clamp(max=1.0))
-            )
+            scale = (self.schedule.clip / (norm + 1e-6)).clamp(max=1.0)
+            gradients = list(torch._foreach_mul(gradients, scale))
         by_name = dict(zip(self.tensors, gradients, strict=True))
         groups: dict[tuple[float, float], list[str]] = {}
         for name in self.tensors:
@@ -197,12 +210,12 @@ class Optimiser:
             adamw(values, slopes, means, squares, [], steps, lr=rate * boost, weight_decay=decay, **settings)
 
     def run(
-        self, objective: Objective, sentences: Lessons, seed: int, checkpoint: Checkpoint, label: str
+        self, objective: Objective, examples: TrainingSet, seed: int, checkpoint: Checkpoint, label: str
     ) -> Iterator[int]:
         """Train to the end of the schedule, yielding the number of steps done after each."""
-        steps = self.schedule.steps(len(sentences))
+        steps = self.schedule.steps(len(examples))
         start, total = self._restore(checkpoint)
-        batches = sentences.shuffled(self.schedule.batch_size, seed, start, self.rank, self.workers)
+        batches = examples.shuffled(self.schedule.batch_size, seed, start, self.rank, self.workers)
         for number in progress(range(start, steps), label, total=steps, initial=start):
             total += self.step(objective, next(batches), number, self.schedule.rate(number, steps))
             done = number + 1
@@ -218,7 +231,10 @@ class Optimiser:
     def _check(self, total: Tensor, done: int, label: str) -> None:
         # A sum is finite only if all its terms are, so one read from the device checks every tensor.
         if not torch.stack([total, *(t.detach().sum() for t in self.tensors.values())]).isfinite().all():
-            raise messages.diverged(label, done, self.schedule.learning_rate)
+            raise InputError(
+                f"{label}: the loss diverged (it is not finite) by step {done}. "
+                f"Lower the learning rate from {self.schedule.learning_rate:g}."
+            )
 
     def _kept(self) -> dict[str, Tensor]:
         parts = {"value": self.tensors, **self.state}
@@ -235,3 +251,32 @@ class Optimiser:
             tensor.copy_(state[name])
         self.losses = meta["losses"]
         return meta["done"], state["total"].to(self.device)
+
+
+def compiled(function: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
+    """Compile a function as one graph for each shape, which CUDA can replay and models of one size share."""
+    options: dict[str, Any] = {"deterministic": True, "triton.cudagraphs": device.type == "cuda"}
+    graph = torch.compile(
+        function,
+        fullgraph=True,
+        dynamic=False,
+        backend=BACKEND,
+        options=options if BACKEND == "inductor" else None,
+    )
+
+    @functools.wraps(function)
+    def call(*arguments: Any) -> Any:
+        try:
+            with (
+                torch._dynamo.config.patch(recompile_limit=MOST_GRAPHS),
+                torch._functorch.config.patch(backward_pass_autocast="off"),  # as in an eager step
+            ):
+                return graph(*arguments)
+        except torch._dynamo.exc.ShortenTraceback as error:  # the class of every backend's failure
+            cause = str(error).strip().partition("\n")[0]
+            raise InputError(
+                f"The step could not be compiled ({cause}). Compiling needs a C++ compiler, and on a GPU "
+                "Triton. Set run.compile, or the argument compile, to false."
+            ) from error
+
+    return call

@@ -10,7 +10,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from innerworks.compgen import messages
+from innerworks.core.errors import InputError
 from innerworks.core.files import read_json, write_json, write_text
 
 Tokens = tuple[str, ...]
@@ -21,35 +21,44 @@ INDEX = "corpus.json"
 
 @dataclass(frozen=True, slots=True)
 class Example:
-    """One sentence. Tokens never contain white space."""
+    """One sentence with its targets. Tokens never contain white space.
+
+    Attributes:
+        source: The English words.
+        targets: By task, the Japanese ("mt") and the logical form ("sp"). A user's corpus may lack one.
+        construction: That of the main clause, which is where a held-out phrase always stands.
+        pp_depth: The longest chain of modifying prepositional phrases.
+        labels: The names of each source token's labels. Only scrubbing splits carry them.
+        wrong: By task, the targets under a wrong reading of the held-out phrase, in generated patterns only.
+    """
 
     source: Tokens
     targets: dict[str, Tokens]
-    """By task: Japanese ("mt") and logical form ("sp"). A corpus read from disk may lack one."""
     construction: str = "unknown"
-    """Of the main clause, which is where a held-out phrase always stands."""
     pp_depth: int = 0
-    """The longest chain of modifying prepositional phrases."""
     labels: tuple[Tokens, ...] | None = None
-    """The names of each source token's labels. Only scrubbing splits carry them."""
     wrong: dict[str, Tokens] = field(default_factory=dict)
-    """By task, the targets under a wrong reading of the held-out phrase, in generated patterns only."""
 
 
 @dataclass(frozen=True)
 class Corpus:
-    """Named splits: `corpus["train"]` is a sequence of examples, `"scrub" in corpus` asks for one."""
+    """Named splits: `corpus["train"]` is a sequence of examples, and `"scrub" in corpus` asks for one.
+
+    Attributes:
+        splits: The examples of each split.
+        patterns: The names of the generalisation sets.
+        tasks: The tasks of `train`. A pattern of a user's corpus may have fewer: see `tasks_of`.
+        notes: What a reader of the results should know about how the splits were made.
+    """
 
     splits: Mapping[str, Sequence[Example]]
     patterns: tuple[str, ...]
     tasks: tuple[str, ...]
-    """Those of `train`. A pattern of a corpus read from disk may have fewer: see `tasks_of`."""
     notes: tuple[str, ...] = ()
-    """What a reader of the results should know about how the splits were made."""
 
     def __getitem__(self, split: str) -> Sequence[Example]:
         if split not in self:
-            raise messages.no_split(split, self.splits)
+            raise InputError(f"The corpus has no split {split!r}. It has: {', '.join(self.splits)}.")
         return self.splits[split]
 
     def __contains__(self, split: str) -> bool:
@@ -61,17 +70,32 @@ class Corpus:
         return any("scrub" in split.split(".") for split in self.splits)
 
     def tasks_of(self, pattern: str) -> tuple[str, ...]:
-        """The tasks for which a pattern's sentences have targets."""
+        """Find the tasks on which a pattern can be scored.
+
+        Args:
+            pattern: One of `patterns`.
+
+        Returns:
+            The tasks for which its sentences have targets.
+        """
         return tuple(task for task in self.tasks if task in self[f"{pattern}.gen"][0].targets)
 
     def patterns_of(self, task: str) -> list[str]:
-        """The patterns whose sentences have targets for a task."""
+        """Find the patterns on which a task can be scored.
+
+        Args:
+            task: "mt" or "sp".
+
+        Returns:
+            The patterns whose sentences have targets for it.
+        """
         return [pattern for pattern in self.patterns if task in self.tasks_of(pattern)]
 
     def save(self, folder: Path | str, *, copy_from: Path | None = None) -> None:
         """Write a file per split, then the index, so that an unfinished folder does not load.
 
         Args:
+            folder: Where to write. It is made if need be.
             copy_from: A folder in which these very splits are saved already. Copying is far quicker.
         """
         folder = Path(folder)
@@ -87,18 +111,36 @@ class Corpus:
 
     @classmethod
     def load(cls, folder: Path | str) -> Corpus:
-        """Open a saved corpus. Each split is read when it is first used."""
+        """Open a saved corpus.
+
+        Args:
+            folder: A folder that `save` wrote.
+
+        Returns:
+            The corpus, which reads each split when it is first used.
+        """
         index = read_json(Path(folder) / INDEX, "compgen-corpus")
         splits = _StoredSplits(Path(folder), index["splits"])
         return cls(splits, tuple(index["patterns"]), tuple(index["tasks"]), tuple(index["notes"]))
 
 
 def pairs(examples: Sequence[Example], task: str, *, wrong: bool = False) -> list[tuple[Tokens, Tokens]]:
-    """Sources with their targets, or with the targets of the wrong rule."""
+    """Put sentences in the form that training and scoring take.
+
+    Args:
+        examples: Sentences of a corpus, such as `corpus["train"]`.
+        task: "mt" or "sp".
+        wrong: Whether to take the targets of the wrong rule.
+
+    Returns:
+        Each source with its target.
+    """
     if examples and task not in examples[0].targets:
-        raise messages.no_targets(task, examples[0].targets)
+        raise InputError(
+            f"The corpus has no {task} targets. Set compgen.tasks to [{', '.join(examples[0].targets)}]."
+        )
     if examples and wrong and task not in examples[0].wrong:
-        raise messages.no_wrong_targets()
+        raise InputError("These sentences have no wrong-rule targets: only those of a generated pattern do.")
     return [(example.source, (example.wrong if wrong else example.targets)[task]) for example in examples]
 
 
@@ -120,12 +162,12 @@ class _StoredSplits(Mapping[str, Sequence[Example]]):
 
 
 def split_file(folder: Path, name: str) -> Path:
-    """Where a corpus saved in `folder` keeps a split."""
+    """Name the file in which a corpus saved in `folder` keeps a split."""
     return folder / f"split.{name}.json"
 
 
 def read_split(path: Path) -> list[Example]:
-    """One split of a saved corpus, from its own file alone."""
+    """Read one split of a saved corpus, from its own file alone."""
     return _examples(read_json(path, "compgen-split"))
 
 

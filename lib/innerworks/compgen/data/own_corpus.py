@@ -1,31 +1,43 @@
-"""Read someone else's corpus from a folder into disjoint splits. docs/compgen-corpora.md gives the rules."""
-
-from __future__ import annotations
+"""Read a user's corpus from a folder into disjoint splits. docs/compgen-corpora.md gives the rules."""
 
 import os
+import re
+from collections import Counter, defaultdict
 from collections.abc import Collection, Sequence
 from dataclasses import replace
+from itertools import combinations
 from pathlib import Path
 from random import Random
 from typing import Literal, get_args
 
-from innerworks.compgen.corpus import TASKS, Corpus, Example, Tokens
-from innerworks.compgen.data import pooling, scrubbing_splits
+from innerworks.compgen.data import scrubbing_splits
+from innerworks.compgen.data.corpus import TASKS, Corpus, Example, Tokens
 from innerworks.compgen.data.file_names import (
+    GEN,
     NAMING,
     Files,
     Table,
+    slug,
     tables_as_given,
     tables_by_name,
     visible_files,
 )
-from innerworks.compgen.data.pooling import Groups, pool
-from innerworks.compgen.data.text_files import check_columns, read_rows
+from innerworks.compgen.data.text_files import (
+    IN_DISTRIBUTION,
+    Rows,
+    check_columns,
+    example_of,
+    is_japanese,
+    read_rows,
+)
 from innerworks.core.errors import InputError
 
 TrainFrom = Literal["train", "dev", "pooled"]
+Groups = dict[str, list[Example]]
+Tables = dict[Table, Rows]
 
 FEWEST_TO_SPLIT = 10
+_WORD_OR_MARK = re.compile(r"\w+(?:['’.-]\w+)*|\S")
 
 
 def read_corpus(
@@ -37,16 +49,20 @@ def read_corpus(
     files: Files | None = None,
     columns: Sequence[str] | None = None,
 ) -> Corpus:
-    """Read the files in `folder` and its direct subfolders. `Corpus.notes` says what was changed or left out.
-
-    A folder without a train file needs `train_from`: "dev" trains on the dev files and keeps the test files
-    for testing, and "pooled" splits the two together anew. In a folder without a generalisation set,
-    `carve_gen` holds out the sentences with a PP inside a PP. No evaluated sentence is ever in `train`.
+    """Read your own corpus into disjoint splits. No evaluated sentence is ever in `train`.
 
     Args:
+        folder: The folder that holds the files, itself or in its direct subfolders.
+        seed: The seed of splitting and shuffling.
+        train_from: For a folder without a train file: "dev" trains on the dev files and keeps the test files
+            for testing, and "pooled" splits the two together anew.
+        carve_gen: Whether, without a generalisation set, to hold out the sentences with a PP inside a PP.
         files: Each split's file or parallel files, such as `{"train": "a.tsv", "gen": "b.tsv"}`, where their
             names do not tell. The keys "scrub" and "scrub_test" list files of labelled sentences.
         columns: What each column holds: "source", "mt", "sp", "category" or "skip".
+
+    Returns:
+        The corpus, whose `notes` say what was changed or left out.
     """
     folder = Path(folder)
     if not folder.is_dir():
@@ -55,17 +71,17 @@ def read_corpus(
     if columns is not None:
         check_columns(columns)
     found, labelled = _find(folder, files or {}, notes, sides_by_name=not columns)
-    tables = pooling.segmented({table: read_rows(table, columns, notes) for table in found}, notes)
-    pooling.refuse_two_notations(tables)
-    parts, patterns = pooling.sorted_out(tables, notes)
+    tables = _segmented({table: read_rows(table, columns, notes) for table in found}, notes)
+    _refuse_two_notations(tables)
+    parts, patterns = _by_split(tables, notes)
     if not parts:
         raise InputError("compgen.corpus.files names no train, dev or test file.")
-    tasks = _common_tasks(pool(parts), TASKS, "train, dev and test", notes)
+    tasks = _common_tasks(_pool(parts), TASKS, "train, dev and test", notes)
     parts = {name: _with_tasks(examples, tasks) for name, examples in parts.items()}
-    notes += pooling.notes_on_targets(pool(parts), patterns, tasks)
+    notes += _notes_on_targets(_pool(parts), patterns, tasks)
     parts = _with_train(folder, parts, train_from, notes)
     if carve_gen and not patterns:
-        patterns = {"pp_recursion": [e for e in pool(parts) if e.pp_depth > 1]}
+        patterns = {"pp_recursion": [e for e in _pool(parts) if e.pp_depth > 1]}
         notes.append(
             "There is no generalisation file: sentences with nested PPs are held out as pp_recursion."
         )
@@ -77,7 +93,7 @@ def read_corpus(
         gen, rest = _carve(examples, 0.4, f"{seed} {name}", what)
         validation, mask = rest[: len(examples) // 10], rest[len(examples) // 10 :]
         splits |= {f"{name}.mask": mask, f"{name}.validation": validation, f"{name}.gen": gen}
-    splits = _in_distribution(parts, pool(splits), pooling.primitives(tables), seed, notes) | splits
+    splits = _in_distribution(parts, _pool(splits), _primitives(tables), seed, notes) | splits
 
     if not patterns:
         notes.append("The corpus has no generalisation set, so there are no subnetworks to search for.")
@@ -113,7 +129,7 @@ def _with_train(folder: Path, parts: Groups, train_from: TrainFrom, notes: list[
         return parts
     if train_from == "pooled":
         notes.append("There is no train file: dev and test were pooled and split anew.")
-        return {"train": _distinct(pool(parts), "dev and test", notes)}
+        return {"train": _distinct(_pool(parts), "dev and test", notes)}
     if train_from not in parts:
         raise InputError(
             f"{folder} has no {train_from} file. Set train_from to 'dev' to train on dev files, "
@@ -163,7 +179,7 @@ def _carve(
             f"Cannot split {what}: it has {len(sources)} of the {FEWEST_TO_SPLIT} sentences needed."
         )
     Random(seed).shuffle(sources)
-    rank = {source: place for place, source in enumerate(sources)}
+    rank = {source: number for number, source in enumerate(sources)}
     ordered = sorted(examples, key=lambda e: rank[e.source])
     # The share is of the different sentences, and the cut comes after all their copies.
     cut = sum(rank[e.source] < int(share * len(sources)) for e in examples)
@@ -194,3 +210,110 @@ def _common_tasks(
 
 def _with_tasks(examples: list[Example], tasks: tuple[str, ...]) -> list[Example]:
     return [replace(e, targets={task: e.targets[task] for task in tasks}) for e in examples]
+
+
+def _pool(groups: Groups) -> list[Example]:
+    """The examples of all groups."""
+    return [example for examples in groups.values() for example in examples]
+
+
+def _segmented(tables: Tables, notes: list[str]) -> Tables:
+    """Split raw text, such as SGET's, into tokens. All tables are judged together, and treated alike."""
+    targets = [e.targets["mt"] for rows in tables.values() for e in rows.examples if "mt" in e.targets]
+    raw = sum(len(target) == 1 and is_japanese(target[0]) for target in targets)
+    if not raw or raw < 0.9 * len(targets):  # a name in Latin letters may have a space
+        return tables
+    notes.append(
+        "The Japanese has no spaces: it is split into characters, and English punctuation from words."
+    )
+
+    # Japanese characters need no dictionary, and a sentence still matches exactly when its text does.
+    def split_up(example: Example) -> Example:
+        targets = {task: tuple("".join(t)) if task == "mt" else t for task, t in example.targets.items()}
+        return example_of(tuple(_WORD_OR_MARK.findall(" ".join(example.source))), targets)
+
+    return {table: replace(rows, examples=[*map(split_up, rows.examples)]) for table, rows in tables.items()}
+
+
+def _refuse_two_notations(tables: Tables) -> None:
+    """Tables of one part are pooled, which is wrong if they give the same sentences other targets."""
+    targets = {table: {e.source: e.targets for e in rows.examples} for table, rows in tables.items()}
+    for one, other in combinations(tables, 2):
+        ours, theirs = targets[one], targets[other]
+        shared = ours.keys() & theirs.keys() if one.part == other.part else ()
+        differ = sum(any(theirs[s].get(task, t) != t for task, t in ours[s].items()) for s in shared)
+        if 2 * differ > min(len(ours), len(theirs)):
+            raise InputError(
+                f"{one.paths[0]} and {other.paths[0]} give the same {differ:,} sentences different targets, "
+                "so they are two notations. Set compgen.corpus.source to the folder of one, "
+                "or list its files in compgen.corpus.files."
+            )
+
+
+def _by_split(tables: Tables, notes: list[str]) -> tuple[Groups, Groups]:
+    """The examples of train, dev and test, and those of each generalisation set.
+
+    A test file may hold generalisation sets too, but not under a category that the model learns from.
+    """
+    learned = [rows for table, rows in tables.items() if table.part in ("train", "dev")]
+    seen = {slug(category) for rows in learned for category in set(rows.categories)}
+    parts, patterns, stayed = defaultdict(list), defaultdict(list), set()
+    for table, rows in tables.items():
+        for example, category in zip(rows.examples, rows.categories, strict=True):
+            if table.part != GEN and (table.part != "test" or not category):
+                parts[table.part].append(example)
+            elif (name := slug(category or table.pattern)) == IN_DISTRIBUTION:
+                parts["test"].append(example)
+            elif table.part == "test" and name in seen:
+                parts["test"].append(example)
+                stayed.add(name)
+            else:
+                patterns[_pattern_name(category or table.pattern)].append(example)
+    if stayed:
+        notes.append(
+            f"Categories that stay in test, since train or dev has them: {', '.join(sorted(stayed))}."
+        )
+    return dict(parts), dict(sorted(patterns.items()))
+
+
+def _notes_on_targets(examples: list[Example], patterns: Groups, tasks: tuple[str, ...]) -> list[str]:
+    """Notes on targets that can be read, but that a model will hardly match."""
+    notes = []
+    for task in tasks:
+        if all(len(e.targets[task]) == 1 for e in examples):
+            notes.append(
+                f"Every {task} target is one token. If they are sentences, put spaces between words."
+            )
+        words = {word for e in examples for word in e.targets[task]}
+        held_out = [e.targets[task] for e in _pool(patterns) if task in e.targets]
+        if held_out and not any(map(words.issuperset, held_out)):
+            notes.append(
+                f"Every {task} target of the generalisation sets has a token that the other files lack. "
+                "Check that all files are in one notation."
+            )
+    forms = [(e.targets["sp"], len(e.source)) for e in examples if "sp" in tasks]
+    arbitrary = sum(any(w.isdecimal() and int(w) > length for w in form) for form, length in forms)
+    if 2 * arbitrary > len(examples):
+        notes.append(
+            "The logical forms' numbers are no positions of words. If they are arbitrary, as in ReCOGS, only "
+            "semantic match can score them: masks and scrubbing, which use exact match, need positions."
+        )
+    return notes
+
+
+def _primitives(tables: Tables) -> set[Tokens]:
+    """The commands that a SCAN training file repeats. They are all that it teaches of the held-out word."""
+    scan = [rows for table, rows in tables.items() if rows.is_scan and table.part == "train"]
+    copies = Counter(e.source for rows in scan for e in rows.examples)
+    return {source for source, count in copies.items() if count > 1}
+
+
+def _pattern_name(text: str) -> str:
+    """A name that is safe in a file name and a metric key."""
+    name = slug(text)
+    if not 0 < len(name) <= 60 or name in ("train", "validation", "test", "scrub"):
+        raise InputError(
+            f"{text[:80]!r} cannot name a generalisation set: "
+            "use 1 to 60 letters or digits, other than train, validation, test and scrub."
+        )
+    return name

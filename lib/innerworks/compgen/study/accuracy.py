@@ -1,17 +1,15 @@
 """Tidy tables of what a model gets right: overall, by kind of sentence, and sentence by sentence."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from typing import Any
 
 import pandas as pd
 
-from innerworks.compgen.analysis.decoding import exact_match, predict
-from innerworks.compgen.analysis.matching import same_but_for_variables, same_meaning
-from innerworks.compgen.corpus import Corpus, Example, pairs
-from innerworks.compgen.masks import Theta
+from innerworks.compgen.data.corpus import Corpus, Example, pairs
+from innerworks.compgen.data.logical_form import same_but_for_variables, same_meaning
+from innerworks.compgen.seq2seq.decoding import exact_match, predict
 from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.probing.masks import Theta
 
 Row = dict[str, Any]
 
@@ -19,13 +17,13 @@ LENGTH_BIN = 4
 
 
 def score(model: Transformer, examples: Sequence[Example], task: str, *, wrong: bool = False) -> Row:
-    """Exact match in percent, against the targets or those of the wrong rule."""
+    """Measure exact match in percent, against the targets or those of the wrong rule."""
     matches = exact_match(model, pairs(examples, task, wrong=wrong))
     return {"sentences": len(examples), "exact_match": 100 * float(matches.mean())}
 
 
 def predictions(model: Transformer, examples: Sequence[Example], task: str) -> pd.DataFrame:
-    """A row per sentence. `order_invariant` ignores the order of a logical form's conjuncts."""
+    """Tabulate each sentence's output. `order_invariant` ignores the order of a logical form's conjuncts."""
     sentences = pairs(examples, task)
     matches = exact_match(model, sentences)
     outputs = predict(model, sentences, matches)
@@ -50,19 +48,19 @@ def predictions(model: Transformer, examples: Sequence[Example], task: str) -> p
 
 
 def summary(predicted: pd.DataFrame) -> Row:
-    """What `score` gives, and order-invariant match where there is one, from rows of `predictions`."""
+    """Average rows of `predictions` into what `score` gives, and order-invariant match if they have it."""
     measures = predicted.columns.intersection(["exact_match", "order_invariant"])
     return {"sentences": len(predicted), **{name: 100 * float(predicted[name].mean()) for name in measures}}
 
 
 def whole_set(corpus: Corpus, category: str) -> list[Example]:
-    """The test set, or a generalisation set as it was before masks took their sentences from it."""
+    """Return the test set, or a generalisation set as it was before masks took their sentences from it."""
     splits = ["test"] if category == "test" else [f"{category}.{p}" for p in ("mask", "validation", "gen")]
     return [example for split in splits for example in corpus[split]]
 
 
 def published_measures(model: Transformer, examples: Sequence[Example], task: str) -> Row:
-    """Exact match, and for logical forms also order-invariant and semantic match, in percent."""
+    """Measure exact match, and for logical forms also order-invariant and semantic match, in percent."""
     if task != "sp":
         return score(model, examples, task)
     predicted = predictions(model, examples, task)
@@ -72,7 +70,7 @@ def published_measures(model: Transformer, examples: Sequence[Example], task: st
 
 
 def breakdown(predicted: pd.DataFrame) -> list[Row]:
-    """`summary` by construction, PP depth and length. A length's value is the first of its bin."""
+    """Give the `summary` of each construction, PP depth and length. A length is the first of its bin."""
     groups = {
         "construction": predicted["construction"],
         "pp_depth": predicted["pp_depth"],
@@ -86,10 +84,10 @@ def breakdown(predicted: pd.DataFrame) -> list[Row]:
 
 
 def kept_weights(theta: Theta) -> list[Row]:
-    """How many weights of each matrix the subnetwork keeps."""
+    """Count the weights of each matrix that the subnetwork keeps."""
     rows = []
     for name, logits in theta.items():
         stack, layer, module, matrix, _ = name.split(".")
-        place = {"stack": stack, "layer": int(layer) + 1, "module": module, "matrix": matrix}
-        rows.append({**place, "weights": logits.numel(), "kept": int((logits > 0).sum())})
+        keys = {"stack": stack, "layer": int(layer) + 1, "module": module, "matrix": matrix}
+        rows.append({**keys, "weights": logits.numel(), "kept": int((logits > 0).sum())})
     return rows

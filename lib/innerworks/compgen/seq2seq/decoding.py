@@ -4,36 +4,52 @@ Greedy decoding gives the target exactly when, fed the target, the model's best 
 position. One pass therefore scores a sentence, and only errors need decoding.
 """
 
-from __future__ import annotations
-
+import logging
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from innerworks.compgen import messages
+from innerworks.compgen.data.corpus import Tokens
 from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
-from innerworks.compgen.seq2seq.model import Cache, Transformer, padding_bias
-from innerworks.compgen.seq2seq.vocabulary import END, PAD, START, UNKNOWN, words_of
+from innerworks.compgen.seq2seq.model import (
+    END,
+    PAD,
+    START,
+    UNKNOWN,
+    Cache,
+    Transformer,
+    padding_bias,
+    words_of,
+)
+from innerworks.probing.modules import first_names
 
-Tokens = tuple[str, ...]
+logger = logging.getLogger(__name__)
 
 
 def batch_size(device: torch.device) -> int:
-    """Small enough for a CPU's cache, large enough to keep a GPU busy."""
+    """Choose a batch size for evaluation: small enough for a CPU's cache, large enough to keep a GPU busy."""
     return 64 if device.type == "cpu" else 512
 
 
 def all_correct(logits: Tensor, batch: Batch) -> Tensor:
-    """[B]. A target with a word that training never showed cannot be produced, so it never matches."""
+    """Tell for each sentence whether every token is right. A word that training never showed never is."""
     right = (logits.max(-1).indices == batch.expected) & (batch.expected != UNKNOWN)
     return (right | (batch.expected == PAD)).all(-1)
 
 
 @torch.no_grad()
 def exact_match(model: Transformer, pairs: Sequence[Pair]) -> np.ndarray:
-    """For each sentence, whether greedy decoding gives its target."""
+    """Score a model on some sentences, in one pass and without decoding.
+
+    Args:
+        model: A model or a subnetwork.
+        pairs: Each source with its target.
+
+    Returns:
+        For each sentence, whether greedy decoding gives its target.
+    """
     matches = np.zeros(len(pairs), dtype=bool)
     for batch in Sentences(model, pairs).by_length(batch_size(model.device)):
         matches[batch.rows] = all_correct(model(batch.source, batch.prefix), batch).cpu().numpy()
@@ -42,7 +58,7 @@ def exact_match(model: Transformer, pairs: Sequence[Pair]) -> np.ndarray:
 
 @torch.no_grad()
 def greedy(model: Transformer, source: Tensor, limit: int) -> Tensor:
-    """[B, S] -> [B, at most `limit`], with a key-value cache. Finished sentences leave the batch."""
+    """Decode [B, S] into [B, at most `limit`], with a key-value cache. Finished sentences leave the batch."""
     memory, bias = model.encode(source), padding_bias(source)
     cache: Cache = {}
     tokens = source.new_full((len(source), limit + 1), END)
@@ -61,28 +77,37 @@ def greedy(model: Transformer, source: Tensor, limit: int) -> Tensor:
 
 
 def translate(model: Transformer, sources: Sequence[Sequence[str]], limit: int = 256) -> list[Tokens]:
-    """The model's output for each sentence, cut off after `limit` tokens. Unknown words raise a warning.
+    """Decode sentences greedily, and warn of words that training never showed.
 
-    A sentence is a sequence of words, or a string with spaces between them. A lone string is one sentence.
+    Args:
+        model: A model or a subnetwork.
+        sources: The sentences, each a sequence of words or a string. A lone string is one sentence.
+        limit: The number of tokens after which an output is cut off.
+
+    Returns:
+        The tokens of each output.
     """
     sources = [sources] if isinstance(sources, str) else sources
     if unknown := model.source_words.unknown(sources):
-        messages.warn_unknown_words(unknown)
+        logger.warning(
+            "The model never saw %s in training, and reads every such word as <unk>. Words are separated by "
+            "white space, a full stop is a word, and case counts.",
+            first_names(unknown, 10),
+        )
     return _outputs(model, sources, limit)
 
 
 def _outputs(model: Transformer, sources: Sequence[Sequence[str]], limit: int) -> list[Tokens]:
     outputs: list[Tokens] = [()] * len(sources)
-    for batch in Sentences(model, [(source, ()) for source in sources]).by_length(
-        4 * batch_size(model.device)
-    ):
+    sentences = Sentences(model, [(source, ()) for source in sources])
+    for batch in sentences.by_length(4 * batch_size(model.device)):
         for row, ids in zip(batch.rows, greedy(model, batch.source, limit).tolist(), strict=True):
             outputs[row] = model.target_words.decode(ids)
     return outputs
 
 
 def predict(model: Transformer, pairs: Sequence[Pair], matches: np.ndarray) -> list[Tokens]:
-    """What `translate` gives, knowing from `exact_match` where that is the target itself."""
+    """Give what `translate` gives, decoding only where `exact_match` found an error."""
     outputs = [tuple(words_of(target)) for _, target in pairs]
     errors = np.flatnonzero(~matches).tolist()
     limit = max(map(len, outputs)) + 10

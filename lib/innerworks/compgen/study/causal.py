@@ -1,31 +1,28 @@
 """The causal analysis of one model on one pattern: erase each concept, and measure it beside the controls."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
-from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from innerworks.compgen.analysis import erasure
-from innerworks.compgen.analysis.decoding import batch_size
-from innerworks.compgen.analysis.scrubbing import (
+from innerworks.compgen.data.concepts import FIT, HELD_OUT, LabelSource, given_matrix, label_matrix
+from innerworks.compgen.data.corpus import Corpus, Example, pairs
+from innerworks.compgen.seq2seq.batches import Sentences
+from innerworks.compgen.seq2seq.decoding import batch_size
+from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.seq2seq.scrubbing import (
     Network,
-    Scrubber,
     Words,
     fit_scrubber,
     probe,
     random_scrubber,
     scrubbed_matches,
 )
-from innerworks.compgen.concepts import label_matrix
-from innerworks.compgen.corpus import Corpus, Example, pairs
-from innerworks.compgen.seq2seq.batches import Sentences
-from innerworks.compgen.seq2seq.model import Transformer
+from innerworks.compgen.study.accuracy import Row
+from innerworks.probing.erasers import LIBRARY_SVD_TOL, residue
+from innerworks.probing.scrubbing import Scrubber
 
-Row = dict[str, Any]
 Tables = dict[str, list[Row]]
 
 NOTHING = "none"
@@ -34,17 +31,19 @@ METHODS = {"probe": 0, "random_erasure": 2, "default_svd_tol": 1, "training_mode
 """How many further ways of erasing each control adds."""
 
 
-def labelled_split(corpus: Corpus, pattern: str, split: str) -> Sequence[Example]:
-    """A pattern's own `scrub` or `scrub_test` if it has one, or else the one that all patterns share."""
-    own = f"{pattern}.{split}"
-    return corpus[own if own in corpus else split]
+def labelled_split(
+    corpus: Corpus, pattern: str, split: str, source: LabelSource | None = None
+) -> Sequence[Example]:
+    """Return the `scrub` or `scrub_test` of a user's labels, or else the pattern's, or the shared one."""
+    own = source.split(split) if source else f"{pattern}.{split}"
+    return corpus[own if source or own in corpus else split]
 
 
-class Analysis:
+class CausalAnalysis:
     """The sentences and labels of one pattern, ready for any model with the vocabulary of `model`.
 
+    `source` says where a user's corpus has its labelled sentences, and `labels` names the label scheme.
     `sentences` limits those scored after each erasure. The splits are shuffled, so a prefix is a fair sample.
-    `labels` names the label scheme.
     """
 
     def __init__(
@@ -53,17 +52,16 @@ class Analysis:
         corpus: Corpus,
         task: str,
         pattern: str,
+        source: LabelSource | None = None,
         *,
         svd_tol: float,
         sentences: int | None,
         labels: str = "nested",
     ) -> None:
         self.svd_tol, self.scheme, self.device = svd_tol, labels, model.device
-        self.sites = list(model.sites())
-        self.labelled = {split: labelled_split(corpus, pattern, split) for split in ("scrub", "scrub_test")}
-        self.words = {
-            split: Words(model, [e.source for e in self.labelled[split]]) for split in self.labelled
-        }
+        self.sites, self.source = list(model.sites()), source
+        self.labelled = {use: labelled_split(corpus, pattern, use, source) for use in (FIT, HELD_OUT)}
+        self.words = {use: Words(model, [e.source for e in some]) for use, some in self.labelled.items()}
         self.batches = {
             name: Sentences(model, pairs(corpus[split][:sentences], task)).by_length(batch_size(model.device))
             for name, split in (("gen", f"{pattern}.gen"), ("test", "test"))
@@ -71,7 +69,7 @@ class Analysis:
         self._labels: dict[tuple[str, str], Tensor] = {}
 
     def unscrubbed(self, network: Network, in_training_mode: Network | None = None) -> Tables:
-        """Rows of the table `scrubbing` with nothing erased, to compare the erasures with."""
+        """Score with nothing erased, as rows of the table `scrubbing` to compare the erasures with."""
         networks = {"leace": network, "training_mode": in_training_mode}
         return {
             "scrubbing": [self._scores(s, method, Scrubber([], [])) for method, s in networks.items() if s]
@@ -86,25 +84,24 @@ class Analysis:
         seed: int = 0,
         in_training_mode: Network | None = None,
     ) -> Tables:
-        """Rows of the tables `scrubbing` (a row per method) and `sites` (per fitted method and site).
+        """Erase a concept, and return rows of `scrubbing` (by method) and `sites` (by method and site).
 
         `controls` switches on `probe`, `random_erasure` and `default_svd_tol`.
         """
-        words, labels = self.words["scrub"], self.labels("scrub", concept)
+        words, labels = self.words[FIT], self.labels(FIT, concept)
         leace = fit_scrubber(network, words, labels, svd_tol=self.svd_tol)
         scores, sites = [self._scores(network, "leace", leace)], self._residues("leace", leace)
         if controls.get("probe"):
-            held_out = network, self.words["scrub_test"], self.labels("scrub_test", concept)
-            for row, before, after in zip(
-                sites, probe(*held_out), probe(*held_out, leace.erasers), strict=True
-            ):
+            held_out = network, self.words[HELD_OUT], self.labels(HELD_OUT, concept)
+            areas = probe(*held_out), probe(*held_out, leace.erasers)
+            for row, before, after in zip(sites, *areas, strict=True):
                 row |= {"probe_before": before, "probe_after": after}
         if controls.get("random_erasure"):
             for method, whitened in (("random_orthogonal", False), ("random_whitened", True)):
                 random = random_scrubber(network, words, leace, whitened=whitened, seed=_seed(seed, concept))
                 scores.append(self._scores(network, method, random))
         if controls.get("default_svd_tol"):
-            loose = fit_scrubber(network, words, labels, svd_tol=erasure.LIBRARY_SVD_TOL)
+            loose = fit_scrubber(network, words, labels, svd_tol=LIBRARY_SVD_TOL)
             scores.append(self._scores(network, "default_svd_tol", loose))
             sites += self._residues("default_svd_tol", loose)
         if in_training_mode is not None:
@@ -113,9 +110,13 @@ class Analysis:
         return {"scrubbing": scores, "sites": sites}
 
     def labels(self, split: str, concept: str) -> Tensor:
-        """[words, labels] of a concept over a scrubbing split, computed once."""
+        """Return a concept's labels [words, labels] over a scrubbing split, computed once."""
         if (split, concept) not in self._labels:
-            matrix = np.concatenate([label_matrix(e, concept, self.scheme) for e in self.labelled[split]])
+            examples = self.labelled[split]
+            if self.source and self.source.is_given:
+                matrix = given_matrix(examples, self.labelled[FIT])
+            else:
+                matrix = np.concatenate([label_matrix(e, concept, self.scheme) for e in examples])
             self._labels[split, concept] = torch.from_numpy(matrix).to(self.device)
         return self._labels[split, concept]
 
@@ -126,7 +127,7 @@ class Analysis:
 
     def _residues(self, method: str, scrubber: Scrubber) -> list[Row]:
         return [
-            {"method": method, "site": site, **erasure.residue(fitter, eraser)}
+            {"method": method, "site": site, **residue(fitter, eraser)}
             for site, fitter, eraser in zip(self.sites, scrubber.fitters, scrubber.erasers, strict=True)
         ]
 

@@ -5,8 +5,6 @@ A pattern puts one of these elsewhere. An entry of `PATTERNS` is all that it tak
 splits, wrong rule and concepts follow from it, and so do its masks, tables and figures.
 """
 
-from __future__ import annotations
-
 from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Literal
@@ -30,17 +28,22 @@ class Shares:
 
 @dataclass(frozen=True)
 class Pattern:
-    """A modifier on one noun of the main clause."""
+    """A structure to hold out: a modifier on one noun of the main clause. An entry of `PATTERNS` adds one.
+
+    Attributes:
+        modifier: A prepositional phrase ("pp") or a relative clause ("rc").
+        position: The noun that it modifies: the subject, the indirect object, or a passive's agent.
+        clauses: The weights of the main clause's constructions, each of which must have that position.
+        scrubbing: The sentences on which its erasers are fitted, if not those of `scrubbing_shares`.
+    """
 
     modifier: Literal["pp", "rc"]
     position: Literal["subj", "iobj", "by"]
     clauses: Weights
-    """The main clause's constructions, each of which must have that position."""
     scrubbing: Shares | None = None
-    """The sentences on which its erasers are fitted, if not those of `scrubbing_shares`."""
 
     def scrubbing_shares(self) -> Shares:
-        """By default single clauses, with the modifier on a quarter of the objects and of its own nouns."""
+        """Describe its scrubbing sentences: by default a quarter of its nouns and objects are modified."""
         modified = {"pp": {"dobj": 0.25}} | {self.modifier: {self.position: 0.25, "dobj": 0.25}}
         return self.scrubbing or Shares(SINGLE_CLAUSES, modified)
 

@@ -1,0 +1,322 @@
+"""Subnetwork probing (Cao et al. 2021): find the weights of a frozen model that suffice for a task.
+
+1. Give each chosen weight a gate, with a logit called theta.
+2. For each batch, draw all gates from the hard-concrete distribution, and multiply the weights by them.
+3. Update theta to lower the loss plus a penalty on the probability that a gate is open.
+4. Keep the weights whose theta is above 0.
+
+While they learn, the logits lie end to end in one tensor, so that a step takes only a handful of kernels.
+"""
+
+from __future__ import annotations
+
+import copy
+import math
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from itertools import count
+from pathlib import Path
+from typing import Any, TypeVar
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.func import functional_call
+
+from innerworks.core import workers
+from innerworks.core.errors import InputError
+from innerworks.core.resume import Checkpoint
+from innerworks.core.tensors import load_tensors, save_tensors
+from innerworks.probing.modules import Names, evaluating, find_weights, first_names
+from innerworks.probing.noise import Noise
+from innerworks.probing.optimise import Objective, Optimiser, Schedule
+
+BETA, GAMMA, ZETA = 2 / 3, -0.1, 1.1
+"""The gates' temperature, and the interval to which they are stretched before clipping."""
+
+Theta = Mapping[str, Tensor]
+Model = TypeVar("Model", bound=nn.Module)
+
+
+def hard_concrete(theta: Tensor, uniform: Tensor) -> Tensor:
+    """Draw gates as min(1, max(0, sigmoid((logit(U) + theta) / beta) (zeta - gamma) + gamma))."""
+    s = uniform.logit().add_(theta).div_(BETA).sigmoid_()
+    return torch.nn.functional.hardtanh((s * (ZETA - GAMMA)).add_(GAMMA), 0.0, 1.0)
+
+
+def expected_l0(theta: Tensor, shares: Tensor) -> Tensor:
+    """Average the probability that a gate is not 0, weighting each gate by its share."""
+    return ((theta - BETA * math.log(-GAMMA / ZETA)).sigmoid_() * shares).sum()
+
+
+def concatenated(matrices: Mapping[str, Tensor]) -> Tensor:
+    """Lay all matrices end to end in one tensor."""
+    return torch.cat([matrix.flatten() for matrix in matrices.values()])
+
+
+def split_like(flat: Tensor, like: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Undo `concatenated(like)`, as views."""
+    parts = flat.split([matrix.numel() for matrix in like.values()])
+    return {name: part.view(matrix.shape) for (name, matrix), part in zip(like.items(), parts, strict=True)}
+
+
+def equal_shares(matrices: Mapping[str, Tensor]) -> Tensor:
+    """Return the shares with which `expected_l0` takes the mean in each matrix, then over matrices."""
+    shares = [(matrix, 1 / matrix.numel() / len(matrices)) for matrix in matrices.values()]
+    return torch.cat([torch.full_like(*share, dtype=torch.float32).flatten() for share in shares])
+
+
+class GatedModel(nn.Module):
+    """A frozen model with gates on some weights, whose loss is a function of theta.
+
+    `matrices` names the parameters that get gates, and `task(model, *inputs)` is the loss without a penalty.
+    """
+
+    def __init__(
+        self, model: nn.Module, matrices: Collection[str], task: Callable[..., Tensor], penalty: float
+    ) -> None:
+        super().__init__()
+        self.model, self.task = model, task
+        self.matrices = {name: model.get_parameter(name).detach() for name in matrices}
+        # A tied weight has several paths, and all of them get the same gates.
+        names = {model.get_parameter(name): name for name in matrices}
+        paths = {
+            path: weight
+            for prefix, module in model.named_modules(prefix="model")
+            for path, weight in module.named_parameters(prefix, recurse=False, remove_duplicate=False)
+        }
+        self.paths = {path: names[weight] for path, weight in paths.items() if weight in names}
+        self.frozen = {path: weight.detach() for path, weight in paths.items() if weight not in names}
+        # As buffers, a CUDA graph reads these in place and does not copy them for every step.
+        self.weights = nn.Buffer(concatenated(self.matrices))
+        self.shares = nn.Buffer(penalty * equal_shares(self.matrices))
+
+    def forward(self, *inputs: Any) -> Tensor:
+        """Compute the task's loss. As a module's call, `functional_call` can swap weights around it."""
+        return self.task(self.model, *inputs)
+
+    def loss_with(self, matrices: Mapping[str, Tensor], *inputs: Any) -> Tensor:
+        """Compute the task's loss with these tensors in place of the gated weights."""
+        cast = {name: matrices[name].to(own.dtype) for name, own in self.matrices.items()}
+        weights = self.frozen | {path: cast[name] for path, name in self.paths.items()}
+        return functional_call(self, weights, inputs, tie_weights=False)
+
+    def loss(self, theta: Tensor, gates: Noise | Tensor, penalised: bool, *inputs: Any) -> Tensor:
+        """Compute the loss under one draw of the gates, given as a stream or as its uniform numbers."""
+        uniform = gates.uniform(theta.shape) if isinstance(gates, Noise) else gates
+        weights = split_like(self.weights * hard_concrete(theta, uniform), self.matrices)
+        loss = self.loss_with(weights, *inputs)
+        return loss + expected_l0(theta, self.shares) if penalised else loss
+
+
+def gate_training(
+    gated: GatedModel,
+    inputs: Callable[[Any, Noise], tuple[Any, ...]],
+    schedule: Schedule,
+    seed: int,
+    initial_theta: float,
+    *,
+    compile: bool = False,
+) -> tuple[Optimiser, Objective]:
+    """Build a mask's optimiser and objective. All parts of a batch get the same draw of the gates.
+
+    `inputs` turns a part of a batch, and its dropout, into the inputs of the task.
+    """
+    # Theta is float32 whatever the weights are: in bfloat16 a small step would be rounded away.
+    theta = torch.full_like(gated.weights, initial_theta, dtype=torch.float32, requires_grad=True)
+    optimiser = Optimiser({"theta": theta}, ["theta"], schedule, compile=compile)
+    loss = optimiser.prepared(GatedModel.loss)
+
+    def objective(batch: Any, step: int, part: int) -> Tensor:
+        # A graph draws its gates itself. Eager streams on CUDA share one generator, so these draw at once.
+        stream = optimiser.noise(seed, step)
+        gates = stream if compile else stream.uniform(theta.shape)
+        # The parts' losses are summed, so only one of them adds the penalty.
+        return loss(gated, theta, gates, part == 0, *inputs(batch, optimiser.noise(seed, step, part)))
+
+    return optimiser, objective
+
+
+def learned_theta(optimiser: Optimiser, matrices: Mapping[str, Tensor]) -> dict[str, Tensor]:
+    """Copy out the logits that an optimiser of `gate_training` has reached, for each matrix."""
+    theta = split_like(optimiser.tensors["theta"].detach(), matrices)
+    return {name: logits.clone() for name, logits in theta.items()}
+
+
+@dataclass(frozen=True)
+class _Rows:
+    """A worker's examples in a batch, and their share of that batch."""
+
+    examples: list[Any]
+    share: float = 1.0
+
+    def pieces(self, size: int, bucketed: bool) -> list[_Rows]:
+        return [self] if self.examples else []
+
+
+class _Examples:
+    """Examples of any kind, in batches that depend on the seed and the step alone."""
+
+    def __init__(self, examples: Sequence[Any]) -> None:
+        self.examples = examples
+
+    def __len__(self) -> int:
+        return len(self.examples)
+
+    def in_order(self, size: int) -> Iterator[_Rows]:
+        for at in range(0, len(self), size):
+            yield _Rows([self.examples[row] for row in range(len(self))[at : at + size]])
+
+    def shuffled(self, size: int, seed: int, start: int, rank: int, workers: int) -> Iterator[_Rows]:
+        first, skip = divmod(start, math.ceil(len(self) / size))
+        for epoch in count(first):
+            order = np.random.default_rng([seed, epoch]).permutation(len(self)).tolist()
+            for at in range(skip * size if epoch == first else 0, len(self), size):
+                batch = order[at : at + size]
+                mine = [self.examples[row] for row in batch[rank::workers]]
+                yield _Rows(mine, len(mine) / len(batch))
+
+
+def fit_mask(
+    model: nn.Module,
+    sites: Names,
+    loss: Callable[[Any, list[Any]], Tensor],
+    examples: Sequence[Any],
+    schedule: Schedule,
+    *,
+    penalty: float = 1.0,
+    initial_theta: float = math.log(5),
+    seed: int = 0,
+    checkpoint: Checkpoint | str | Path | None = None,
+) -> dict[str, Tensor]:
+    """Learn a gate for each weight at `sites` of any model. The model is left as it was.
+
+    Args:
+        model: The model, which runs in evaluation mode.
+        sites: Names of parameters, or of modules for all matrices in them. `*` matches between two dots.
+        loss: A function from the model and a list of examples to their mean loss.
+        examples: What the gates learn from, of any type that `loss` takes.
+        schedule: How long and how fast they learn. Its dropout must be 0.
+        penalty: The factor of the mean probability of an open gate, which is added to the loss.
+        initial_theta: Every gate's first logit.
+        seed: The seed of the batches' order and of the gates' draws.
+        checkpoint: A folder for unfinished work. Only a call with the same weights, loss function, examples
+            and settings takes it up. Finding that out costs a forward pass over the examples.
+
+    Returns:
+        Theta: the gates' logits by the name of their weight, for `apply_mask`.
+
+    Example:
+        >>> schedule = Schedule(epochs=10, batch_size=6, learning_rate=0.3)
+        >>> masked = apply_mask(model, fit_mask(model, "encoder.block.*", loss, examples, schedule))
+    """
+    weights, training_set = find_weights(model, sites), _Examples(examples)
+    if not len(examples):
+        raise InputError("There are no examples to learn from.")
+    if schedule.dropout:
+        raise InputError("fit_mask runs the model in evaluation mode, so the schedule's dropout must be 0.")
+    device = next(iter(weights.values())).device
+    for name, weight in weights.items():
+        if not weight.is_floating_point() or weight.device != device:
+            raise InputError(
+                f"{name!r} is {weight.dtype} on {weight.device}. "
+                f"Gated weights must be floating-point and all on {device}."
+            )
+
+    def task(model: nn.Module, rows: _Rows) -> Tensor:
+        value = loss(model, rows.examples)
+        if not (isinstance(value, Tensor) and value.numel() == 1):
+            kind = type(value).__name__
+            found = f"the shape {list(value.shape)}" if isinstance(value, Tensor) else f"a {kind}"
+            raise InputError(f"The loss must return a tensor of one number, and returned {found}.")
+        return rows.share * value.float().reshape(())
+
+    with evaluating(model), torch.enable_grad():
+        gated = GatedModel(model, weights, task, penalty)
+        _check_reached(gated, training_set.in_order(schedule.batch_size))
+        optimiser, objective = gate_training(gated, lambda rows, _: (rows,), schedule, seed, initial_theta)
+        kept = Checkpoint.of(checkpoint)
+        if kept.path is not None:
+            # The losses show what a fingerprint cannot see, such as a file that the loss function reads.
+            with torch.no_grad():
+                losses = [gated(rows) for rows in training_set.in_order(schedule.batch_size)]
+            state = dict(model.named_parameters()) | dict(model.named_buffers())
+            work = state, list(weights), loss, examples, losses, seed, penalty, initial_theta
+            kept = workers.gather(kept.keyed(*work, optimiser.facts()))[0]  # workers may round differently
+        for _ in optimiser.run(objective, training_set, seed, kept, "Mask"):
+            pass
+    return learned_theta(optimiser, weights)
+
+
+def _check_reached(gated: GatedModel, batches: Iterator[_Rows]) -> None:
+    """Refuse weights that no example's loss depends on, since the penalty alone would close their gates.
+
+    One batch usually reaches them all. A model that routes its inputs may need more.
+    """
+    unseen = list(gated.matrices)
+    refusal = (
+        "fit_mask cannot train through activation checkpointing or other hooks on saved tensors, since the "
+        "backward pass would run layers again without their gates. Switch it off in the model."
+    )
+    for rows in batches:
+        matrices = {name: matrix.detach().requires_grad_() for name, matrix in gated.matrices.items()}
+        with torch.autograd.graph.disable_saved_tensors_hooks(refusal):
+            value = gated.loss_with(matrices, rows)
+        if not value.isfinite():
+            raise InputError(f"The loss is {value.item()} on the unmasked model, before any training.")
+        if value.requires_grad:
+            slopes = torch.autograd.grad(value, [matrices[name] for name in unseen], allow_unused=True)
+            unseen = [name for name, slope in zip(unseen, slopes, strict=True) if slope is None]
+        if not unseen:
+            return
+    raise InputError(
+        f"The loss does not depend on {first_names(unseen)} for any example. Leave out sites that never run, "
+        "and compute the loss from the model that it is given, without detach() or no_grad()."
+    )
+
+
+def apply_mask(model: Model, theta: Theta) -> Model:
+    """Cut a subnetwork out of any model, which is left as it was.
+
+    Args:
+        model: The model over which the mask was learned.
+        theta: The gates' logits by the name of their weight, as from `fit_mask`.
+
+    Returns:
+        A copy of the model, in which a gated weight stays if its theta is above 0. Tied weights stay tied.
+    """
+    shapes = {name: weight.shape for name, weight in model.named_parameters(remove_duplicate=False)}
+    for name, logits in theta.items():
+        if shapes.get(name) != logits.shape:
+            found = f"a weight of shape {list(shapes[name])} there" if name in shapes else "no such weight"
+            raise InputError(
+                f"The mask has gates of shape {list(logits.shape)} for {name!r}, but the model has {found}."
+            )
+    masked = copy.deepcopy(model)
+    for name, logits in theta.items():
+        weight = masked.get_parameter(name).detach()
+        weight.mul_((logits > 0).to(weight.device))
+    return masked
+
+
+def save_mask(path: str | Path, theta: Theta) -> None:
+    """Write a mask to a safetensors file.
+
+    Args:
+        path: The file, which is replaced if it exists.
+        theta: The gates' logits by the name of their weight.
+    """
+    save_tensors(path, "compgen-mask", theta)
+
+
+def load_mask(path: str | Path, device: torch.device | str = "cpu") -> dict[str, Tensor]:
+    """Read a mask that `save_mask` or the study wrote.
+
+    Args:
+        path: The safetensors file.
+        device: Where to put the tensors.
+
+    Returns:
+        The gates' logits by the name of their weight, for `apply_mask`.
+    """
+    return {name: logits.to(device) for name, logits in load_tensors(path, "compgen-mask")[0].items()}
