@@ -162,6 +162,7 @@ def test_the_protocol_runs_from_python_in_any_folder_and_gives_the_stages_bytes(
     headline = compgen.summarise(settings.compgen, root)
     assert not list(Path().iterdir())
     assert run_study(settings)["mt"] == headline["mt"]
+    Path("data/compgen/sweep_plan.json").unlink()  # only DVC needs it
     for folder in ("data", "models", "metrics"):
         assert content_hash(Path(root, folder)) == content_hash(folder)
 

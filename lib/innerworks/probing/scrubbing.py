@@ -254,7 +254,7 @@ class Sites(BaseSites):
             raise _Reached
 
         for number, (batch, kept) in enumerate(zip(self._batches, self._positions, strict=True)):
-            edits = {**erasers, name: partial(take, kept)}
+            edits: dict[str, Eraser] = {**erasers, name: partial(take, kept)}
             with editing(self._modules, edits, self.axis), suppress(_Reached):
                 self._run(self.model, batch)
             _check_called_once(name, len(found) - number, number)  # erasure can change a batch's route

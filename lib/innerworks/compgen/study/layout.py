@@ -159,4 +159,4 @@ def with_planned_sweep(params: CompgenParams) -> CompgenParams:
     if models != params.swept():
         tasks, seeds = (list(dict.fromkeys(model[part] for model in models)) for part in (0, 1))
         params, count = params.model_copy(update={"tasks": tasks, "seeds": seeds}), len(models)
-    return params.model_copy(update={"sweep": SweepParams(**plan | {"models": count})})
+    return params.model_copy(update={"sweep": SweepParams.model_validate(plan | {"models": count})})
