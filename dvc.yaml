@@ -232,7 +232,8 @@ stages:
     - lib/innerworks/report
     - metrics/circuits
     outs:
-    - plots/circuits: {cache: false}
+    - plots/circuits
+    - plots/tracked/circuits: {cache: false}  # the few figures that git keeps
 
   compgen_corpus:
     desc: Generate the corpus, or read one from disk
@@ -359,7 +360,8 @@ stages:
     - lib/innerworks/report
     - metrics/compgen
     outs:
-    - plots/compgen: {cache: false}
+    - plots/compgen
+    - plots/tracked/compgen: {cache: false}  # the few figures that git keeps
 
   report:
     desc: Put both studies on one HTML page
@@ -388,12 +390,5 @@ plots:
     y:
       metrics/circuits/iou.csv: iou
     title: Circuit overlap (IoU)
-- plots/circuits/competence.png
-- plots/circuits/dendrogram.png
-- plots/circuits/tests.png
-- plots/circuits/baselines.png
-- plots/compgen/scrubbing_pp_iobj.png
-- plots/compgen/scrubbing_pp_subj.png
-- plots/compgen/dynamics_pp_iobj.png
-- plots/compgen/dynamics_pp_subj.png
-- plots/compgen/mask_controls.png
+- plots/tracked/circuits
+- plots/tracked/compgen

@@ -6,19 +6,17 @@ from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.params import CircuitsFile
 from innerworks.core.files import read_json, write_text
 from innerworks.pipeline.stage import Run, run_stage
+from innerworks.report.explorer import PLACEHOLDER, write_page
 
 PAGE = Path("plots/explorer.html")
 
 
 def main(run: Run[CircuitsFile]) -> None:
     """Write plots/explorer.html, which without data only says how to get them."""
-    if not (data := Study(run.params.circuits).answers / "explorer.json").exists():
-        write_text(PAGE, "<p>For the explorer, set circuits.questions.explorer to true in params.yaml.</p>\n")
-        return
-
-    from innerworks.report.explorer import write_page
-
-    write_page(PAGE, read_json(data, "explorer"))
+    if (data := Study(run.params.circuits).answers / "explorer.json").exists():
+        write_page(PAGE, read_json(data, "explorer"))
+    else:
+        write_text(PAGE, PLACEHOLDER)
 
 
 if __name__ == "__main__":

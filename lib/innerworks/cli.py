@@ -54,8 +54,8 @@ def init(
 @app.command()
 def upgrade() -> None:
     """Merge the installed release into this project's copy of the pipeline and the code."""
+    from innerworks.project.create import upgrade_project
     from innerworks.project.repository import find_root
-    from innerworks.project.upgrade import upgrade_project
 
     print(upgrade_project(find_root()))
 
@@ -67,7 +67,7 @@ def profile(
     ],
 ) -> None:
     """Write a profile's values into params.yaml."""
-    from innerworks.project.profiles import apply_profile
+    from innerworks.project.params import apply_profile
     from innerworks.project.repository import find_root
 
     changes = apply_profile(find_root() / "params.yaml", name.value)
@@ -99,8 +99,8 @@ def compare(
     out: Annotated[Path, Option(help="The folder for the tables and figures.")] = Path("dvc_plots/compare"),
 ) -> None:
     """Set the papers' Table 2 side by side across runs, and name the params that differ."""
+    from innerworks.project.comparison import write_comparison
     from innerworks.project.runs import load_runs
-    from innerworks.report.comparison import write_comparison
 
     print(write_comparison(load_runs(runs or []), out))
     print(f"\nTables and figures are in {out}")

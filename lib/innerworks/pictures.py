@@ -17,10 +17,17 @@ _MOST_DRAWN = 200
 def draw_circuit(
     path: str | Path, scores: Scores, circuit: Circuit, *, edges: int = 30, title: str = ""
 ) -> Path:
-    """Write a PNG and an SVG of this name: the nodes' signed scores, and the circuit's strongest paths.
+    """Draw a circuit: a map of every head's and MLP's signed score, beside its strongest paths.
 
     Args:
-        edges: About how many to draw. The last one may bring a few more that join it to the others.
+        path: Where to write. Both a PNG and an SVG of this name are written.
+        scores: The edges' scores, as `attribute` gives them.
+        circuit: The circuit to draw, such as `scores.top(0.025)`.
+        edges: About how many to draw, up to 200. The last may bring a few that join it to the others.
+        title: The text above the figure.
+
+    Returns:
+        The path of the PNG.
     """
     require_scores(scores)
     require_circuit(circuit)
@@ -38,5 +45,13 @@ def draw_circuit(
 
 
 def write_explorer(path: str | Path, tasks: Mapping[str, Exploration]) -> Path:
-    """Write one HTML file that works offline, from what `circuits.explore` gave for each task."""
+    """Write the explorer, an HTML page for browsing circuits that works offline.
+
+    Args:
+        path: The file to write.
+        tasks: What `circuits.explore` gave for each task, by the name that the page shows.
+
+    Returns:
+        The path of the page.
+    """
     return write_page(path, explorer_data(tasks))

@@ -24,10 +24,10 @@ from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.core.files import read_table, write_json, write_metrics, write_table
+from innerworks.project.comparison import write_comparison
 from innerworks.project.params import load_params
 from innerworks.project.runs import load_runs
 from innerworks.report.circuits import build
-from innerworks.report.comparison import write_comparison
 from innerworks.report.contents import read_contents
 
 GRAPH = Graph(4, 6, 1)

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 from matplotlib import font_manager
 
-from innerworks.report import fonts, style
+from innerworks.report import style
 from innerworks.report.circuits import controls, overlap
 from innerworks.report.circuits.results import Results
 
@@ -41,8 +41,8 @@ def test_a_cell_that_rounds_to_zero_has_no_sign(results):
 def installed(monkeypatch):
     """The list of the system's font files, empty to begin with."""
     files = []
-    monkeypatch.setattr(fonts, "_installed", lambda: files)
-    fonts._say_that_none_is_installed.cache_clear()
+    monkeypatch.setattr(style, "_installed", lambda: files)
+    style._say_that_none_is_installed.cache_clear()
     return files
 
 

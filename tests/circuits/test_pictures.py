@@ -12,7 +12,7 @@ from innerworks import circuits, pictures
 from innerworks.analysis.circuits import anatomy
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.methods.exploring import slider_sizes
-from innerworks.report.circuits import layered
+from innerworks.report.circuits import anatomy as drawing
 
 MARKUP = "</script><img src=x onerror=\"document.title='ran'\"><b>&amp;"
 
@@ -25,9 +25,9 @@ def test_the_printed_graph_is_connected_and_no_edge_runs_behind_a_node(seed, sha
     drawn = circuits.Circuit.named(graph, edges.edge)
     assert len(drawn) and drawn.prune() == drawn
     assert not len(circuit.prune()) or not len(drawn - circuit)
-    layout = layered.lay_out(edges)
+    layout = drawing.lay_out(edges)
     points, centres = np.concatenate(layout.curves), np.array(list(layout.centres.values()))
-    half = np.array([layered.NODE_WIDTH, layered.NODE_HEIGHT]) / 2 - 1e-6
+    half = np.array([drawing.NODE_WIDTH, drawing.NODE_HEIGHT]) / 2 - 1e-6
     segments = [np.linspace(curve[:-1], curve[1:], 5).reshape(-1, 2) for curve in layout.curves]
     assert not (np.abs(np.concatenate([points, *segments])[:, None] - centres) < half).all(-1).any()
     assert (np.abs(centres[:, None] - centres) < 2 * half).all(-1).sum() == len(centres)

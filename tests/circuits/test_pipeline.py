@@ -205,7 +205,8 @@ def test_another_model_reruns_only_the_circuits_study_and_can_be_compared(projec
     assert "other" in project.run("dvc", "exp", "show", "--csv")
     plots = json.loads(project.run("dvc", "plots", "diff", "--json").splitlines()[-1])
     # Two tasks have no tree and no test.
-    assert {Path(error["name"]).stem for error in plots["errors"]} == {"dendrogram", "tests"}
+    figures = {Path(name).stem for name in plots["data"] if name.startswith("plots/tracked/circuits/")}
+    assert figures == {"competence", "baselines"} and "errors" not in plots
     assert sorted(plots["data"]["Circuit overlap"][0]["revisions"]) == ["HEAD", "workspace"]
 
 

@@ -16,7 +16,7 @@ from innerworks.compgen.study.params import GRAMMAR
 from innerworks.core.files import read_table, write_json, write_table
 from innerworks.pipeline.record import RunRecord
 from innerworks.project.params import load_params
-from innerworks.report.circuits import build, published, summaries
+from innerworks.report.circuits import build, summaries
 from innerworks.report.circuits.results import Results
 from innerworks.report.compgen import build as compgen
 from innerworks.report.contents import read_contents
@@ -109,7 +109,7 @@ def test_published_rows_need_the_papers_tasks_and_groups():
 
     compared = ("calculation", "language")
     groups, sources = {task: TASKS[task].group for task in results.tasks}, dict.fromkeys(TASKS, "generated")
-    applies = published.is_the_papers_comparison
+    applies = summaries.is_the_papers_comparison
     assert applies(compared, groups | {"capitals": "knowledge"}, sources | {"word_problem": "GSM-Plus"})
     assert not applies(compared[::-1], groups, sources)
     assert not applies(compared, groups | {"mine": "language"}, sources)

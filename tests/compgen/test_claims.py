@@ -11,8 +11,9 @@ from innerworks.analysis.compgen.published import COMPGEN_TABLE_2
 from innerworks.analysis.compgen.verdicts import estimate
 from innerworks.compgen import judge_claims
 from innerworks.core.files import read_table, write_table
-from innerworks.report.compgen import across, claims
-from innerworks.report.differences import RunSummary
+from innerworks.project.comparison import write_comparison
+from innerworks.project.runs import RunSummary
+from innerworks.report.compgen import summaries
 
 CONCEPTS = [
     f"{kind}.{variant}"
@@ -126,22 +127,26 @@ def test_runs_are_compared_by_verdict_and_by_width(tmp_path):
     def summary(label, width, **changes):
         accuracy, scrubbing = tables(**changes)
         write_table(file := tmp_path / "claims.csv", judge_claims(accuracy, scrubbing))
-        judged = read_table(file, text=claims.TEXT_COLUMNS)
-        assert len(claims.table(judged)) == len(judged)
-        assert list(claims.overview(judged).iloc[0])[1:] == [
+        judged = read_table(file, text=summaries.TEXT_COLUMNS)
+        assert len(summaries.verdicts(judged)) == len(judged)
+        assert list(summaries.claims_overview(judged).iloc[0])[1:] == [
             "PP-IOBJ",
             "holds (52.9" + " ± 0.0" * (width > 96) + ")",
             "52.9",
         ]
         return RunSummary(
-            label, {}, {"compgen.architecture.width": width}, claims=judged, scrubbing=scrubbing
+            label, {"compgen": {}}, {"compgen.architecture.width": width}, claims=judged, scrubbing=scrubbing
         )
 
-    runs = [summary("wide", 256), summary("narrow", 96, seeds=1, left=0.0), RunSummary("old", {}, {})]
-    (line,) = (line for line in across.verdicts_text(runs).splitlines() if line.startswith("4."))
+    runs = [
+        summary("wide", 256),
+        summary("narrow", 96, seeds=1, left=0.0),
+        RunSummary("old", {"compgen": {}}, {}),
+    ]
+    text = write_comparison(runs, tmp_path)
+    (line,) = (line for line in text.splitlines() if line.startswith("4."))
     assert line.split()[-9:] == ["10", "to", "40", "holds", "(25.5", "±", "0.5)", "fails", "(0.0)"]
-    assert "old was made before" in across.verdicts_text(runs)
-    across.write_across(runs, tmp_path)
+    assert "old was made before" in text
     rows = read_table(tmp_path / "compgen_width.csv").query("concept == 'constituency.iobj-mod'")
     means = rows.groupby(["method", "width"])["gen"].mean()
     assert means["leace"].to_dict() == {96: 0, 256: 25.5} and set(means["none"].round(6)) == {91.4}

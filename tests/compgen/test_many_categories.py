@@ -7,9 +7,10 @@ import pytest
 
 from innerworks.analysis.compgen import whole_sets
 from innerworks.core.files import read_table
-from innerworks.report import comparison
-from innerworks.report.compgen import categories
+from innerworks.project import comparison
+from innerworks.report.compgen import charts, summaries
 from innerworks.report.compgen.figures import drawings
+from innerworks.report.compgen.names import MEASURES
 
 RELEASED = Path(__file__).parents[1] / "release/e4ed7a3/run/metrics/compgen"
 MOST_PIXELS = 2600
@@ -21,7 +22,7 @@ def scores(names, seeds=(0,)):
         for seed in seeds
         for number, name in enumerate(["test", *names])
     ]
-    columns = ["task", "seed", "category", "sentences", *categories.MEASURES]
+    columns = ["task", "seed", "category", "sentences", *MEASURES]
     return whole_sets.with_means(pd.DataFrame(rows, columns=columns).astype({"order_invariant": float}))
 
 
@@ -34,18 +35,18 @@ def test_the_mean_is_over_the_sentences_of_every_category_but_test():
     metrics = {"sp": {"base": {}}}
     whole_sets.add_to_headline(metrics, rows)
     assert metrics["sp"]["base"] == {"whole-gen": (20 * 50 + 30 * 100) / 50}
-    assert categories.table(rows).to_numpy().tolist()[:2] == [
+    assert summaries.categories(rows).to_numpy().tolist()[:2] == [
         ["SP", "Whole generalisation set", 50, "80.0 ± 0.0", "99.0 ± 1.4"],
         ["SP", "Test", 10, "0.0 ± 0.0", "99.0 ± 1.4"],
     ]
-    (ax,) = categories.chart(rows).axes
+    (ax,) = charts.category_chart(rows).axes
     assert [label.get_text() for label in ax.get_yticklabels()] == ["all", "half"]
     assert [bar.get_width() for bar in ax.patches] == [100, 50, 99, 99]
     assert ax.get_legend().get_texts()[0].get_text() == "Exact match: mean 80.0"
 
 
 def test_the_chart_by_category_is_bounded():
-    assert pixels(categories.chart(scores([f"set_{n}" for n in range(150)]))) <= MOST_PIXELS
+    assert pixels(charts.category_chart(scores([f"set_{n}" for n in range(150)]))) <= MOST_PIXELS
 
 
 def with_patterns(names):

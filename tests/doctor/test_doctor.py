@@ -23,7 +23,6 @@ from innerworks.doctor import (
     machine,
     run_doctor,
     shapes,
-    timing,
 )
 
 CPU = torch.device("cpu")
@@ -39,7 +38,7 @@ def toy_machine(monkeypatch, tmp_path):
     monkeypatch.setattr(examination, "reuse_freed_memory", lambda: None)
     monkeypatch.setattr(examination.gc, "collect", lambda: 0)
     monkeypatch.setattr(machine.psutil, "cpu_percent", lambda interval: 80.0)
-    monkeypatch.setattr(timing, "LONG_ENOUGH", 0.001)
+    monkeypatch.setattr(machine, "LONG_ENOUGH", 0.001)
     monkeypatch.setattr(estimates, "PRESETS", {PROFILES["smoke"]["model"]: shapes.TOYS["llama"]})
     monkeypatch.setattr(estimates, "profiles", lambda: {"smoke": PROFILES["smoke"]})
     yield
@@ -182,9 +181,9 @@ def test_a_rate_is_not_spoilt_by_a_slow_start(monkeypatch):
     def work(count):
         clock[0] += 0.01 + 0.02 * count + 1.5 * (clock[0] == 0)
 
-    monkeypatch.setattr(timing, "LONG_ENOUGH", 1.0)
-    monkeypatch.setattr(timing, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
-    assert timing.seconds_each(work, CPU) == pytest.approx(0.02, rel=0.02)
+    monkeypatch.setattr(machine, "LONG_ENOUGH", 1.0)
+    monkeypatch.setattr(machine, "time", SimpleNamespace(perf_counter=lambda: clock[0]))
+    assert machine.seconds_each(work, CPU) == pytest.approx(0.02, rel=0.02)
 
 
 @pytest.mark.parametrize(

@@ -9,15 +9,15 @@ from innerworks.compgen.study.params import GRAMMAR
 from innerworks.core.errors import InputError
 from innerworks.core.files import read_table, write_json, write_metrics
 from innerworks.pipeline.record import RunRecord, merged
+from innerworks.project.comparison import RunSummary, differing_params, write_comparison
 from innerworks.project.runs import load_runs
-from innerworks.report.comparison import RunSummary, differing_params, write_comparison
 
 ROOT = Path(__file__).parents[2]
 
 
 @pytest.fixture
 def undrawn(monkeypatch):
-    monkeypatch.setattr("innerworks.report.comparison.save", lambda fig, stem: None)
+    monkeypatch.setattr("innerworks.project.comparison.save", lambda fig, stem: None)
 
 
 def test_experiments_revisions_and_folders_side_by_side(toy, shell, capsys):

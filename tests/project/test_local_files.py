@@ -13,8 +13,8 @@ from innerworks.core.files import content_hash
 from innerworks.core.params import read_yaml
 from innerworks.pipeline.leftovers import set_aside
 from innerworks.project import create
+from innerworks.project.create import upgrade_project
 from innerworks.project.params import load_params
-from innerworks.project.upgrade import upgrade_project
 from tests.project import tiny
 from tests.project.tiny import commit, dvc, git, repro, set_params
 
@@ -155,6 +155,7 @@ def earlier_project(tmp_path, monkeypatch):
         (folder / ".gitattributes").write_text("* text=auto eol=lf\n")
         (folder / "stages/link_local_files.py").rename(folder / "stages/dropped.py")
         (folder / "dvc.yaml").write_text((folder / "dvc.yaml").read_text().replace("Link to local", "Old"))
+        (folder / ".gitignore").write_text("")
 
     with monkeypatch.context() as patch:
         patch.setattr(create, "copy_template", copy_earlier)
@@ -164,6 +165,8 @@ def earlier_project(tmp_path, monkeypatch):
     Path("models/local_weights").symlink_to(tmp_path / "model")
     Path("data/local_word_problems").write_text("{}")
     Path("own.csv").write_bytes(CRLF)
+    Path("plots/circuits").mkdir(parents=True)
+    Path("plots/circuits/iou.svg").write_text("<svg/>")
     git("add", "--force", "models/local_weights", "data/local_word_problems")
     commit()
     return Path.cwd()
@@ -176,14 +179,14 @@ def test_an_upgrade_brings_the_installed_files_and_keeps_the_users(earlier_proje
     with pytest.raises(InputError, match="not committed"):
         upgrade_project(earlier_project)
     commit()
-    before = state("../model", "own.csv", "params.yaml", "stages/mine.py")
+    before = state("../model", "own.csv", "params.yaml", "stages/mine.py", "plots/circuits")
 
     assert upgrade_project(earlier_project).startswith("Upgraded")
-    assert state("../model", "own.csv", "params.yaml", "stages/mine.py") == before
+    assert state("../model", "own.csv", "params.yaml", "stages/mine.py", "plots/circuits") == before
     installed = (Path(__file__).parents[2] / "dvc.yaml").read_text()
     assert Path("dvc.yaml").read_text() == installed + "- plots/mine.png\n"
     assert Path("stages/link_local_files.py").exists() and not Path("stages/dropped.py").exists()
-    assert git("ls-files", "data", "models").split() == ["data/.gitignore", "models/.gitignore"]
+    assert git("ls-files", "data", "models", "plots").split() == ["data/.gitignore", "models/.gitignore"]
     assert not Path("models/local_weights").is_symlink()
     assert git("ls-files", "--eol", "own.csv").startswith("i/crlf") and not git("status", "--porcelain")
     assert upgrade_project(earlier_project) == "The project already has this release."

@@ -11,7 +11,7 @@ import pytest
 from innerworks.core.errors import InputError
 from innerworks.core.files import write_json, write_table
 from innerworks.report.contents import Item, write_contents
-from innerworks.report.page import build, write_page
+from innerworks.report.page import write_page
 from innerworks.report.style import figure, save
 
 MARKUP = '<b id="x">"bold" & $5</b>'
@@ -91,7 +91,7 @@ def test_a_study_without_a_record_is_traced_to_its_own_params_and_data(results):
 
 
 def test_a_shortened_table_says_so(results, monkeypatch):
-    monkeypatch.setattr(build, "MAX_ROWS", 1)
+    monkeypatch.setattr("innerworks.report.page.MAX_ROWS", 1)
     assert "1 more rows are in metrics/circuits/t.csv." in page(results).texts
 
 

@@ -1,5 +1,6 @@
 """A result carries its own record: whatever `compare` or `export` says of a run is true, or is a refusal."""
 
+import json
 import os
 import shutil
 from contextlib import chdir, suppress
@@ -76,7 +77,7 @@ def test_the_record_names_each_steps_number_type_and_nothing_of_this_machines_fo
     assert run.records["circuits"].inputs["word_problem"] == f"sha256 {content_hash('../gsm.jsonl')}"
     for study, record in run.records.items():
         assert {"threads", "capability"} <= record.environment.keys()
-        assert "lib/innerworks/pipeline/kernels.py" in record.code
+        assert "lib/innerworks/core" in record.code
         assert str(project.parent) not in Path(f"metrics/{study}/record.json").read_text()
 
 
@@ -105,6 +106,65 @@ def test_an_experiment_on_one_study_has_its_own_params_and_leaves_local_files_al
     assert content_hash("../gsm.jsonl") == before
     (ref,) = [line for line in git("for-each-ref", "--format=%(refname)").split() if line.endswith("/wide")]
     assert "safetensors" not in git("ls-tree", "-r", ref)
+
+
+def explorer_of(project, **options):
+    """Export the run, and give the text of its explorer, or None if it has none."""
+    page = export_run(project, "kept", force=True, **options) / "plots/explorer.html"
+    return page.read_text(encoding="utf-8") if page.exists() else None
+
+
+def test_an_explorer_that_is_switched_off_is_left_out_whether_or_not_its_stages_ran(project):
+    assert explorer_of(project) is None
+    set_params({"circuits.share": 0.1})
+    repro("circuits_report")
+    assert explorer_of(project, study="circuits") is None
+
+    lock = read_yaml("dvc.lock")
+    del lock["stages"]["circuits_questions"], lock["stages"]["circuits_explorer"]
+    Path("dvc.lock").write_text(json.dumps(lock))
+    Path("plots/explorer.html").unlink()
+    shutil.rmtree("data/circuits/answers")
+    assert repro("circuits_report") == []
+    assert explorer_of(project, study="circuits") is None
+    assert Path("results/kept/plots/report.html").exists()
+    assert "circuits_questions" not in read_yaml("results/kept/dvc.lock")["stages"]
+
+
+def test_an_explorer_that_is_asked_for_or_was_made_must_be_fresh(project):
+    set_params({"circuits.questions": {"explorer": True}})
+    repro("circuits_report")
+    with pytest.raises(InputError, match="circuits_questions: .*questions.json modified"):
+        explorer_of(project, study="circuits")
+    repro("circuits_explorer")
+    assert "Plotly" in explorer_of(project, study="circuits")
+
+    set_params({"circuits.questions": {"explorer": False}})
+    repro("circuits_report")
+    with pytest.raises(InputError, match="circuits_questions: .*questions.json modified"):
+        explorer_of(project, study="circuits")
+    repro("circuits_explorer")
+    assert explorer_of(project, study="circuits") is None
+
+
+def test_an_export_has_all_of_one_runs_figures_and_git_only_the_copies(project):
+    assert git("ls-files", "plots").split() == [
+        "plots/tracked/circuits/iou.csv",
+        "plots/tracked/compgen/accuracy.csv",
+    ]
+    repro("circuits_report", experiment=True, name="narrow", params=["circuits.share=0.1"])
+    narrow = content_hash("plots/circuits")
+    git("reset", "--hard")
+    with pytest.raises(InputError, match="The results do not match"):
+        export_run(project, "kept", study="circuits")
+    dvc("checkout", force=True)
+    assert content_hash("plots/circuits") != narrow
+    dvc("experiments.apply", "narrow")
+    kept = export_run(project, "kept", study="circuits")
+    assert content_hash(kept / "plots/circuits") == narrow and not (kept / "plots/tracked").exists()
+    Path("plots/circuits/iou.csv").unlink()
+    with pytest.raises(InputError, match="circuits_report: plots/circuits modified"):
+        export_run(project, "part", study="circuits")
 
 
 def test_replaced_weights_and_word_problems_are_stale_and_defeat_the_run_cache(project):

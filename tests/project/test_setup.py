@@ -9,11 +9,10 @@ import pytest
 
 from innerworks.core.errors import InputError
 from innerworks.core.params import read_yaml
-from innerworks.project import profiles
+from innerworks.pipeline.record import flatten
 from innerworks.project.create import TEMPLATE_FILES
-from innerworks.project.params import load_params
-from innerworks.project.profiles import PROFILES, apply_profile
-from innerworks.report.provenance import flatten
+from innerworks.project.params import PROFILES, apply_profile, load_params
+from innerworks.project.reproduce import reproduce
 
 ROOT = Path(__file__).parents[2]
 
@@ -46,8 +45,8 @@ def test_a_profile_sets_its_values_and_nothing_else(params, name):
 
 
 def test_comments_around_a_list_survive_a_change_of_its_length(tmp_path, monkeypatch):
-    monkeypatch.setattr(profiles, "PROFILES", tmp_path)
-    monkeypatch.setattr(profiles, "parse_params", lambda values: None)
+    monkeypatch.setattr("innerworks.project.params.PROFILES", tmp_path)
+    monkeypatch.setattr("innerworks.project.params.parse_params", lambda values: None)
     (tmp_path / "study.yaml").write_text("smoke: {tasks: [a], seeds: [0, 1]}")
     file = tmp_path / "params"
     file.write_text("tasks:  # which\n- a\n- b\n# Seeds\nseeds: [0]  # runs\nrate: 1e-3\nthreads: null\n")
@@ -94,3 +93,10 @@ def test_the_wheel_and_the_sdist_carry_what_init_copies():
         name: f"innerworks_template/{name}" for name in TEMPLATE_FILES
     }
     assert set(TEMPLATE_FILES) <= {*targets["sdist"]["only-include"], ".gitignore", "LICENSE"}
+
+
+def test_make_repro_checks_both_studies_params_before_any_stage(params, monkeypatch):
+    monkeypatch.setattr("innerworks.project.reproduce.opened", lambda root: pytest.fail("it started"))
+    params.write_text(params.read_text(encoding="utf-8").replace("  seeds:", "  seed:"), encoding="utf-8")
+    with pytest.raises(InputError, match="compgen.seed: unknown key"):
+        reproduce(params.parent)

@@ -22,7 +22,7 @@ from innerworks.core.params import checked, read_yaml
 from innerworks.pipeline.settings import ParamsFile
 from innerworks.pipeline.stage import Run
 from innerworks.project.create import create_project
-from innerworks.report.contents import Item, write_contents
+from innerworks.report.contents import TRACKED, Item, write_contents
 
 RELEASED = Path(__file__).parents[1] / "release/e4ed7a3/run"
 SMALLER = {
@@ -116,6 +116,8 @@ def run_script(command):
         name = {"circuits": "iou", "compgen": "accuracy"}[study]
         write_contents(f"plots/{study}", [Item("table", name, "", f"plots/{study}/{name}.csv")])
         shutil.copy(f"metrics/{study}/{name}.csv", f"plots/{study}")
+        Path(TRACKED, study).mkdir(parents=True, exist_ok=True)
+        shutil.copy(f"metrics/{study}/{name}.csv", Path(TRACKED, study))
         return
 
     def run_stage(main, schema=ParamsFile, tidy=lambda params: None, **_):

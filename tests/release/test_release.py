@@ -29,11 +29,11 @@ from innerworks.core.files import read_json, read_table
 from innerworks.core.params import read_yaml
 from innerworks.core.resume import Checkpoint
 from innerworks.moved import MOVED
+from innerworks.pipeline.record import flatten
 from innerworks.pipeline.stage import Run
 from innerworks.project.params import load_params
 from innerworks.project.runs import load_runs
 from innerworks.report.contents import read_contents
-from innerworks.report.provenance import flatten
 
 ROOT = Path(__file__).parents[2]
 RELEASE = Path(__file__).parent / "e4ed7a3"

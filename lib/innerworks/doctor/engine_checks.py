@@ -13,9 +13,8 @@ from innerworks.circuits.models.checks import require_fit
 from innerworks.circuits.pairs import AlignedPair
 from innerworks.core.errors import InputError
 from innerworks.doctor.findings import Finding, verdict
-from innerworks.doctor.machine import GIB
+from innerworks.doctor.machine import GIB, seconds
 from innerworks.doctor.shapes import TOYS, long_pairs, shaped
-from innerworks.doctor.timing import seconds
 
 _TOLERANCE = {torch.float32: 1e-3, torch.bfloat16: 0.1}
 _PAIRS = long_pairs(2, 12, start=3, ragged=True) + long_pairs(3, 9, start=6)[2:]
@@ -27,12 +26,8 @@ def _reference(hf: Any, pair: AlignedPair) -> tuple[float, float, float, float]:
     logits = hf(inputs_embeds=torch.stack([clean.requires_grad_(), corrupted])).logits[:, -1]
     metrics = logits[:, pair.correct[0]] - logits[:, pair.incorrect[0]]
     (gradient,) = torch.autograd.grad(metrics[0], clean)
-    return (
-        metrics[0].item(),
-        metrics[1].item(),
-        ((clean - corrupted) * gradient).sum().item(),
-        logits.std().item(),
-    )
+    score = ((clean - corrupted) * gradient).sum()
+    return metrics[0].item(), metrics[1].item(), score.item(), logits.std().item()
 
 
 def _distance(model: circuits.Model) -> tuple[float, bool]:
@@ -55,7 +50,7 @@ def _toy(family: str, device: torch.device, dtype: torch.dtype) -> circuits.Mode
 
 
 def against_hugging_face(device: torch.device, dtype: torch.dtype) -> Finding:
-    """Metrics, scores and a patched run of a random model of each family."""
+    """Check metrics, scores and a patched run against Hugging Face, on a random model of each family."""
     results = {family: _distance(_toy(family, device, dtype)) for family in TOYS}
     errors = {family: error for family, (error, _) in results.items()}
     worst, repeats = float(np.max(list(errors.values()))), all(same for _, same in results.values())
@@ -65,7 +60,7 @@ def against_hugging_face(device: torch.device, dtype: torch.dtype) -> Finding:
 
 
 def against_hooks(device: torch.device) -> Finding:
-    """Every edge's score, as the stage `verify_scores` checks it."""
+    """Check every edge's score against TransformerLens hooks, as the stage `verify_scores` does."""
     record = deviation(_toy("llama", device, torch.float32), _PAIRS[:1], steps=2)
     if "skipped" in record:
         return verdict(False, record["skipped"])
@@ -74,7 +69,7 @@ def against_hooks(device: torch.device) -> Finding:
 
 
 def at_full_size(config: dict[str, Any], device: torch.device) -> Finding:
-    """Peak memory and speed of a whole random model in bfloat16, on 8 pairs of 100 tokens."""
+    """Measure the peak memory and speed of a whole random model in bfloat16, on 8 pairs of 100 tokens."""
     if device.type != "cuda":
         return Finding("skipped", "it needs a GPU")
     try:

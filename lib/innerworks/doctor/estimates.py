@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections import defaultdict
 from dataclasses import fields, replace
 from random import Random
 from statistics import fmean
@@ -17,11 +16,10 @@ from innerworks.circuits.methods.learning import OBJECTIVES
 from innerworks.circuits.pairs import common_length
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.core.devices import total_memory
-from innerworks.core.params import read_yaml
 from innerworks.doctor.findings import Finding, verdict
+from innerworks.doctor.machine import seconds_each
 from innerworks.doctor.shapes import PRESETS, long_pairs, shaped
-from innerworks.doctor.timing import seconds_each
-from innerworks.project.profiles import PROFILES
+from innerworks.project.params import read_profiles
 
 Values = dict[str, Any]
 
@@ -33,15 +31,11 @@ _TIMED_WEIGHTS = {"cpu": 6e7, "cuda": 2e9}  # a larger model is timed on its fir
 
 
 def profiles() -> dict[str, Values]:
-    """The values of each profile that sets both studies."""
-    found: dict[str, Values] = defaultdict(dict)
-    for file in sorted(PROFILES.glob("*.yaml")):
-        for name, values in read_yaml(file).items():
-            found[name] |= values
-    return {name: values for name, values in found.items() if "compgen" in values}
+    """Read the values of each profile that sets both studies."""
+    return {name: values for name, values in read_profiles().items() if "compgen" in values}
 
 
-def varying_tokens(task: str, pairs: Values) -> float:
+def _varying_tokens(task: str, pairs: Values) -> float:
     """About how many tokens a pair has from its first difference on. The engine runs the others only once."""
     if task == "word_problem" and pairs["word_problems"] != "generated":
         return _GSM_PLUS_TOKENS
@@ -51,9 +45,9 @@ def varying_tokens(task: str, pairs: Values) -> float:
 
 
 def circuits_work(values: Values) -> dict[str, float]:
-    """Tokens that are attributed at the profile's number of steps, and tokens that are run once."""
+    """Count the tokens that the circuits study attributes, and those that it runs once to patch."""
     tasks, pairs, controls = len(values["tasks"]), values["pairs"], values["controls"]
-    tokens = sum(varying_tokens(task, pairs) for task in values["tasks"])
+    tokens = sum(_varying_tokens(task, pairs) for task in values["tasks"])
     matrix = tasks + 2  # every task's circuit, the clean run and the corrupted one
     runs = matrix + 1 + controls["random_circuits"]  # the one is the shared core
     repeats = ("second_scorer", "mean_ablation", "necessity", "learned", "equal_faithfulness")
@@ -66,10 +60,7 @@ def circuits_work(values: Values) -> dict[str, float]:
     runs += 2 * len(MIB_SHARES) * controls["sizes"]
     # An exact edge reruns half of the model on average, for a quarter of the pairs.
     exact = controls["exact_edges"] / 2 * pairs["find"] / 4
-    return {
-        "attribution": tokens * found,
-        "patching": tokens * (pairs["evaluate"] * runs + exact),
-    }
+    return {"attribution": tokens * found, "patching": tokens * (pairs["evaluate"] * runs + exact)}
 
 
 def _circuits_rates(profile: Values, device: torch.device) -> dict[str, float]:
@@ -101,7 +92,7 @@ def _schedule(values: Values) -> compgen.Schedule:
 
 
 def compgen_work(values: Values, patterns: int, concepts: int) -> dict[str, float]:
-    """For one task: steps of training and of masks, sentences that are scored, and those that fit erasers."""
+    """Count one task's steps of training and of masks, and the sentences that are scored or fit erasers."""
     sizes, switches = values["corpus"]["sizes"], values["controls"]["scrub"]
     checkpoints = 1 + len(values["dynamics"])
     masks = patterns * (checkpoints + sum(values["controls"]["masks"].values()))
@@ -122,7 +113,7 @@ def compgen_work(values: Values, patterns: int, concepts: int) -> dict[str, floa
 
 
 def sweep_steps(values: Values, tasks: int) -> float:
-    """The sweep's mask steps, as a mean over the tasks. A step of another batch size counts in proportion."""
+    """Count the sweep's mask steps per task. A step of another batch size counts in proportion."""
     sweep, masks = values["sweep"], values["masks"]
     rate, batch = masks["learning_rate"], masks["batch_size"]
     curves = 3 + len(set(sweep["penalties"]) - {masks["penalty"]})
@@ -165,7 +156,7 @@ def _compgen_rates(
 
 
 def in_words(seconds: float) -> str:
-    """A duration, no more precisely than an estimate deserves."""
+    """Put a duration into words, no more precisely than an estimate deserves."""
     for unit, size in (("days", 86400), ("hours", 3600), ("minutes", 60)):
         if seconds >= 2 * size:
             return f"{float(f'{seconds / size:.2g}'):,.0f} {unit}"
@@ -179,7 +170,7 @@ def _estimate(parts: dict[str, float], remark: str = "") -> Finding:
 
 
 def circuits_time(profile: Values, device: torch.device) -> Finding:
-    """The circuits study in one process, less loading, verification and drawing."""
+    """Estimate the circuits study's time in one process, less loading, verification and drawing."""
     work, rates = circuits_work(profile["circuits"]), _circuits_rates(profile, device)
     fits = weight_bytes(shaped(PRESETS[profile["model"]], "meta")) < total_memory(device)
     remark = "" if fits else "; but its model's weights do not fit on this device"
@@ -187,7 +178,7 @@ def circuits_time(profile: Values, device: torch.device) -> Finding:
 
 
 def compgen_time(profile: Values, device: torch.device) -> Finding:
-    """The compgen study in one process with eager steps, less the corpus and drawing."""
+    """Estimate the compgen study's time in one process with eager steps, less the corpus and drawing."""
     values = profile["compgen"]
     sizes: Values = dict.fromkeys(values["corpus"]["sizes"], 3) | {"train": 300, "mask": 100}
     corpus = compgen.generate_corpus(lexicon_size=values["corpus"]["lexicon_size"], **sizes)

@@ -43,10 +43,17 @@ def _checks(device: torch.device) -> Checks:
 
 
 def run_doctor(out: Path, device: str = "auto") -> bool:
-    """Examine this machine, print the findings, and write them to `out`. True unless a check failed.
+    """Check that this machine runs both studies, print the findings, and estimate each profile's time.
 
-    It sets the process up as a stage does, which lasts. If `device` is unusable, that is a failed check,
-    and the others run on the CPU.
+    It sets the process up as a stage does, with deterministic kernels, and that lasts after the call.
+
+    Args:
+        out: The JSON file for the findings.
+        device: "auto", "cpu", "cuda" or "cuda:N". If it is unusable, that is a failed check, and the other
+            checks run on the CPU.
+
+    Returns:
+        True unless a check failed.
     """
     first = attempt(partial(machine.describe, device))
     chosen = torch.device(first.figures.get("device", "cpu"))

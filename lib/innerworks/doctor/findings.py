@@ -23,11 +23,11 @@ class Finding:
 
 
 def verdict(passed: bool, summary: str, **figures: Any) -> Finding:
-    """The finding of a check that ran to its end."""
+    """Make the finding of a check that ran to its end, with the `figures` that it measured."""
     return Finding("ok" if passed else "failed", summary, figures)
 
 
-def anonymous(text: str) -> str:
+def _anonymous(text: str) -> str:
     """The text with the last part alone of each absolute path, and without this user's or host's name."""
     text = text.replace(str(Path.home() / "_")[:-1], "/")  # first, since it may hold spaces
     text = re.sub(r"(?<![\w.:/])(?:[A-Za-z]:)?[/\\](?:[^\s/\\'\"]+[/\\])+", ".../", text)
@@ -46,9 +46,9 @@ def attempt(check: Callable[[], Finding]) -> Finding:
     try:
         return check()
     except Exception as error:
-        message = anonymous(
+        message = _anonymous(
             str(error) if isinstance(error, InputError) else f"{type(error).__name__}: {error}"
         )
         frames = traceback.extract_tb(error.__traceback__)[1:]
-        places = [anonymous(f"{Path(frame.filename).name}:{frame.lineno} {frame.name}") for frame in frames]
+        places = [_anonymous(f"{Path(frame.filename).name}:{frame.lineno} {frame.name}") for frame in frames]
         return Finding("failed", message.strip().partition("\n")[0], {"error": message, "traceback": places})

@@ -7,8 +7,7 @@ import torch
 
 from innerworks import compgen
 from innerworks.doctor.findings import Finding, verdict
-from innerworks.doctor.machine import missing_for_compiling
-from innerworks.doctor.timing import seconds
+from innerworks.doctor.machine import missing_for_compiling, seconds
 
 _SHAPE = compgen.Architecture(layers=1, heads=2, width=32, feed_forward=48)
 _TRAINING = compgen.Schedule(epochs=7, batch_size=32, learning_rate=0.01, decay_share=0.5, dropout=0.05)
@@ -24,7 +23,7 @@ class Rehearsal:
         self.sources = [tuple(random.choices("abcdef", k=4)) for _ in range(640)]
         self.pairs = [(source, tuple(map(str.upper, reversed(source)))) for source in self.sources]
         self.model: compgen.Transformer | None = None
-        """Once `training` has passed."""
+        """The trained model, once `training` has passed."""
 
     @cached_property
     def _not_possible(self) -> Finding:
@@ -36,7 +35,7 @@ class Rehearsal:
         return float(compgen.exact_match(model, self.pairs).mean())
 
     def training(self) -> Finding:
-        """The model must learn the task."""
+        """Check that the model learns the task."""
         if self.compiled and missing_for_compiling(self.device):
             return self._not_possible
         model = compgen.new_model(self.pairs, _SHAPE).to(self.device)
@@ -49,7 +48,7 @@ class Rehearsal:
         return verdict(self.model is not None, summary, accuracy=accuracy, seconds=taken)
 
     def mask(self) -> Finding:
-        """A subnetwork must drop weights and keep the task."""
+        """Check that a subnetwork drops weights and keeps the task."""
         if self.model is None:
             return self._not_possible
         theta = compgen.train_mask(self.model, self.pairs, _MASKING, compile=self.compiled)
@@ -59,7 +58,7 @@ class Rehearsal:
         return verdict(accuracy >= 0.8 and kept <= 0.8, summary, accuracy=accuracy, kept=kept)
 
     def erasure(self) -> Finding:
-        """A linear probe must find the letter a at every site before it is erased, and at none after."""
+        """Check that a linear probe finds the letter a at every site before erasure, and at none after."""
         if self.model is None:
             return self._not_possible
         network, words = compgen.Network(self.model), compgen.Words(self.model, self.sources)

@@ -1,9 +1,11 @@
-"""The device, its driver, and the tools that compiling needs."""
+"""The device, its driver and the tools that compiling needs, and how long work takes on it by the clock."""
 
 import os
 import shutil
 import sys
 import sysconfig
+import time
+from collections.abc import Callable
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -14,6 +16,8 @@ from innerworks.core import devices, nvidia
 from innerworks.doctor.findings import Finding, verdict
 
 GIB = 2**30
+LONG_ENOUGH = 1.0
+"""Seconds of work that give a usable rate."""
 
 
 def describe(wanted: str) -> Finding:
@@ -34,7 +38,7 @@ def describe(wanted: str) -> Finding:
 
 
 def missing_for_compiling(device: torch.device) -> str | None:
-    """What `torch.compile` needs on this device and does not find."""
+    """Name what `torch.compile` needs on this device and does not find, or give None if all is there."""
     if device.type == "cuda":  # Triton makes the kernels, and builds their launcher in C
         language, variable, usual = "C", "CC", ["gcc", "clang"]
         if find_spec("triton") is None:
@@ -47,3 +51,26 @@ def missing_for_compiling(device: torch.device) -> str | None:
     if not Path(sysconfig.get_path("include"), "Python.h").exists():
         return "Python's header files"
     return None
+
+
+def seconds(work: Callable[[], object], device: torch.device) -> float:
+    """Time the work, including what it leaves queued on a GPU."""
+    wait = (lambda: torch.cuda.synchronize(device)) if device.type == "cuda" else lambda: None
+    wait()
+    start = time.perf_counter()
+    work()
+    wait()
+    return time.perf_counter() - start
+
+
+def seconds_each(work: Callable[[int], object], device: torch.device, most: int = 1024) -> float:
+    """Time one unit of work, where `work(n)` does n units. n grows until the set-up no longer counts."""
+    count, taken = 1, seconds(lambda: work(1), device)  # the first call also loads and chooses kernels
+    if device.type == "cpu" and taken >= 2 * LONG_ENOUGH:  # which on a CPU takes far less than this
+        return taken
+    while True:
+        count = min(most, max(count, round(1.5 * count * LONG_ENOUGH / taken)))
+        taken = seconds(lambda: work(count), device)  # noqa: B023
+        if taken >= LONG_ENOUGH or count == most:
+            return taken / count
+        count += 1

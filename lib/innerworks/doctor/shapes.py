@@ -47,13 +47,13 @@ TOYS = {
 
 
 def shaped(config: dict[str, Any], device: str | torch.device, dtype: torch.dtype = torch.bfloat16) -> Model:
-    """A model of this configuration, without a tokenizer. On `meta` it takes no memory."""
+    """Make a random model of this configuration, without a tokenizer. On `meta` it takes no memory."""
     with torch.device(device):
         hf = AutoModelForCausalLM.from_config(AutoConfig.for_model(**config), dtype=dtype)
     return view(config["model_type"], hf.eval(), None)
 
 
 def long_pairs(count: int, length: int, start: int = 1, *, ragged: bool = False) -> list[AlignedPair]:
-    """Pairs that have only their first token in common, and differ at `start`."""
+    """Make pairs that share only their first token with each other, and whose prompts differ at `start`."""
     prompts = [(0, *[2 + number % 500] * (length - 1 - ragged * number)) for number in range(count)]
     return [AlignedPair(ids, (*ids[:start], 1, *ids[start + 1 :]), (0,), (1,)) for ids in prompts]

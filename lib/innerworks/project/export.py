@@ -3,16 +3,21 @@
 import re
 import shutil
 import tempfile
+from collections.abc import Mapping
 from pathlib import Path, PurePosixPath
 from typing import TYPE_CHECKING
 
 from ruamel.yaml import YAML
 
+from innerworks.circuits.study.params import CircuitsFile
 from innerworks.core.errors import InputError
+from innerworks.core.params import checked, read_yaml
 from innerworks.pipeline.lineage import changes, refuse_stale, restore_links
 from innerworks.pipeline.record import RunRecord
 from innerworks.project.repository import opened, recorded_stages
 from innerworks.project.runs import edited_params, studies_in
+from innerworks.report.contents import TRACKED
+from innerworks.report.explorer import PLACEHOLDER
 from innerworks.report.page import write_page
 from innerworks.report.provenance import folder_reader
 
@@ -21,6 +26,7 @@ if TYPE_CHECKING:
     from dvc.stage import Stage
 
 _REFUSED = "nothing was exported"
+_EXPLORER = "plots/explorer.html"
 
 
 def export_run(root: Path, name: str, *, study: str | None = None, force: bool = False) -> Path:
@@ -34,7 +40,8 @@ def export_run(root: Path, name: str, *, study: str | None = None, force: bool =
     if target.exists() and not force:
         raise InputError(f"results/{name} is already there. Choose another name, or replace it with --force.")
     with opened(root) as repo:
-        stages = _stages(repo, study)
+        results = _results(root, repo, study)
+        stages = _stages_behind(repo, results)
         restore_links(stages)
         _refuse_stale(stages)
         names = {_name(stage) for stage in stages}
@@ -42,12 +49,14 @@ def export_run(root: Path, name: str, *, study: str | None = None, force: bool =
         target.parent.mkdir(exist_ok=True)
         with tempfile.TemporaryDirectory(dir=target.parent, prefix=".export-") as temporary:
             draft = Path(temporary, "new")
-            for path in ["params.yaml", *(path for stage in stages for path in _results(stage, study))]:
+            for path in ["params.yaml", *results]:
                 (draft / path).parent.mkdir(parents=True, exist_ok=True)
                 if (root / path).is_dir():
                     shutil.copytree(root / path, draft / path, copy_function=shutil.copyfile)
                 else:
                     shutil.copyfile(root / path, draft / path)
+            if not _is_explorer(draft / _EXPLORER):
+                (draft / _EXPLORER).unlink(missing_ok=True)
             _check_records(draft)
             YAML().dump({"schema": "2.0", "stages": lock}, draft / "dvc.lock")
             if study and (draft / "plots" / study / "contents.json").exists():
@@ -59,29 +68,38 @@ def export_run(root: Path, name: str, *, study: str | None = None, force: bool =
     return target
 
 
-def _study_of(path: PurePosixPath) -> str:
-    name = "".join(path.parts[1:2]).partition(".")[0]
-    return "circuits" if name == "explorer" else name
+def _study_of(path: str) -> str:
+    return "circuits" if path == _EXPLORER else path.partition("/")[2].partition("/")[0].partition(".")[0]
 
 
-def _results(stage: "Stage", study: str | None) -> list[str]:
-    """The stage's outputs under metrics/ and plots/; with a study, those named after it."""
-    paths = [PurePosixPath(out.def_path) for out in stage.outs]
-    return [
-        str(path)
-        for path in paths
-        if path.parts[0] in ("metrics", "plots") and (study is None or _study_of(path) == study)
-    ]
+def _results(root: Path, repo: "Repo", study: str | None) -> dict[str, "Stage"]:
+    """The outputs under metrics/ and plots/, each with its stage; with a study, those named after it."""
+    outs = {PurePosixPath(out.def_path).as_posix(): out.stage for out in repo.index.outs}
+    results = {
+        path: stage
+        for path, stage in outs.items()
+        if path.partition("/")[0] in ("metrics", "plots") and study in (None, _study_of(path))
+        if not path.startswith(f"{TRACKED}/")
+    }
+    if not results:
+        raise InputError(f"No stage in dvc.yaml writes metrics or plots{f' for {study}' if study else ''}.")
+    if _EXPLORER in results and not _is_explorer(root / _EXPLORER):
+        questions = checked(CircuitsFile, read_yaml(root / "params.yaml")).circuits.questions
+        if not questions.asked:  # Then neither the questions' stage nor the explorer's needs to have run.
+            del results[_EXPLORER]
+    return results
 
 
-def _stages(repo: "Repo", study: str | None) -> list["Stage"]:
+def _is_explorer(page: Path) -> bool:
+    """Whether an explorer was made. A stage that is switched off leaves a placeholder."""
+    return page.is_file() and page.read_text(encoding="utf-8", errors="replace") != PLACEHOLDER
+
+
+def _stages_behind(repo: "Repo", results: Mapping[str, "Stage"]) -> list["Stage"]:
     """The stages that write the results, and all that those depend on."""
     from networkx import descendants
 
-    last = [stage for stage in repo.index.stages if _results(stage, study)]
-    if not last:
-        raise InputError(f"No stage in dvc.yaml writes metrics or plots{f' for {study}' if study else ''}.")
-    needed = set(last).union(*(descendants(repo.index.graph, stage) for stage in last))
+    needed = set(results.values()).union(*(descendants(repo.index.graph, s) for s in results.values()))
     return [stage for stage in repo.index.stages if stage in needed]
 
 

@@ -20,11 +20,8 @@ _MAIN_TABLES = {"circuits": ("competence", "faithfulness", "iou"), "compgen": ("
 def _check_tables(folder: Path, study: str) -> None:
     tables = folder / "metrics" / study
     record = RunRecord.read(str(folder), study, folder_reader(folder))
-    if (
-        record
-        and record.from_pipeline
-        and (others := set(tables.glob("*.csv")) - {folder / name for name in record.results})
-    ):
+    recorded = {folder / name for name in record.results} if record and record.from_pipeline else None
+    if recorded is not None and (others := set(tables.glob("*.csv")) - recorded):
         raise InputError(f"{min(others)} is no part of this run, and might be drawn with it. Move it away.")
     for path in (tables / f"{name}.csv" for name in _MAIN_TABLES[study]):
         if read_table(path).empty:

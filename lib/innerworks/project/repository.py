@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 def find_root() -> Path:
-    """The project that the current folder lies in."""
+    """Find the root of the project that the current folder lies in."""
     for folder in (Path.cwd(), *Path.cwd().parents):
         if (folder / "dvc.yaml").is_file():
             return folder
@@ -43,7 +43,7 @@ def git(folder: Path, *arguments: str) -> str:
 
 @contextmanager
 def opened(root: Path) -> Iterator["Repo"]:
-    """The repository, with DVC's errors as messages for the user."""
+    """Open the DVC repository at `root`, and turn DVC's errors into messages for the user."""
     from dvc.exceptions import DvcException, ReproductionError
     from dvc.repo import Repo
 
@@ -56,7 +56,7 @@ def opened(root: Path) -> Iterator["Repo"]:
 
 
 def reader(repo: "Repo") -> Reader:
-    """For the revision that the repository is switched to."""
+    """Make the function that reads a file of the revision that the repository is switched to."""
 
     def read(path: str) -> bytes | None:
         location = repo.fs.join(repo.root_dir, *path.split("/"))
@@ -66,7 +66,7 @@ def reader(repo: "Repo") -> Reader:
 
 
 def recorded_stages(repo: "Repo") -> dict[str, Any]:
-    """The entries of dvc.lock, less those that DVC keeps for stages which the pipeline no longer has."""
+    """Read the entries of dvc.lock, less those that DVC keeps for stages which the pipeline no longer has."""
     # DVC checks the lock file's syntax here. A stage's `addressing` would depend on the current folder.
     current = {getattr(stage, "name", None) for stage in repo.index.stages}
     lock = YAML(typ="safe").load(reader(repo)("dvc.lock") or b"") or {}

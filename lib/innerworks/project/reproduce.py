@@ -5,13 +5,15 @@ import sys
 from pathlib import Path
 
 from innerworks.core.errors import InputError, show_messages
+from innerworks.project.comparison import headlines
+from innerworks.project.params import load_params
 from innerworks.project.repository import find_root, opened
 from innerworks.project.runs import load_runs
-from innerworks.report.comparison import headlines
 
 
 def reproduce(root: Path) -> str:
     """Do what `dvc repro` does, and return the closing text. Only stages and warnings are heard."""
+    load_params(root / "params.yaml")  # A stage checks only its own study's, perhaps an hour from now.
     with opened(root) as repo:
         logger = logging.getLogger("dvc")
         level = logger.level

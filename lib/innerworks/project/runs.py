@@ -1,8 +1,13 @@
-"""Read runs to compare: the workspace, DVC experiments, git revisions and result folders."""
+"""Read runs, and find what sets them apart: their params, model, own data, hardware and code.
 
+A run is the workspace, a DVC experiment, a git revision or a folder of results.
+"""
+
+import json
 import logging
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
@@ -14,36 +19,59 @@ from innerworks.core.files import parse_metrics, read_table, reading
 from innerworks.pipeline.lineage import differing_keys
 from innerworks.pipeline.record import Reader, RunRecord, flatten
 from innerworks.project.repository import find_root, opened, reader, recorded_stages
-from innerworks.report.compgen.claims import TEXT_COLUMNS
-from innerworks.report.differences import RunSummary
-from innerworks.report.provenance import STUDIES, folder_reader, params_of, read_mapping, read_record
+from innerworks.report.compgen.summaries import TEXT_COLUMNS
+from innerworks.report.provenance import (
+    STUDIES,
+    STUDY_OF_PARAM,
+    folder_reader,
+    params_of,
+    read_mapping,
+    read_record,
+)
 
 logger = logging.getLogger(__name__)
 
+_PATHS_SHOWN = 5
+
+
+@dataclass(frozen=True)
+class RunSummary:
+    """A run's headline metrics by study, and its params, both under dotted keys."""
+
+    label: str
+    metrics: Mapping[str, Mapping[str, Any]]
+    params: Mapping[str, Any]
+    model: Mapping[str, Any] = field(default_factory=dict)
+    """What the `model` param resolved to: `model.id`, `model.revision` and `model.dtype`."""
+    records: Mapping[str, RunRecord] = field(default_factory=dict)
+    competence: pd.DataFrame | None = None
+    """The `task`, `group` and `solved` of each circuits task."""
+    claims: pd.DataFrame | None = None
+    scrubbing: pd.DataFrame | None = None
+    """These two are compgen's tables of those names."""
+    circuits_claims: pd.DataFrame | None = None
+
 
 def load_runs(names: Sequence[str]) -> list[RunSummary]:
-    """The named runs; with no names, the workspace and every exported run."""
+    """Read the named runs or, with no names, the workspace and every exported run."""
     if not names:
         root = find_root()
         exported = [folder for folder in sorted(root.glob("results/[!.]*")) if studies_in(folder)]
         workspace = [_revision("workspace")] if studies_in(root) or not exported else []
         return workspace + [_folder(folder, f"results/{folder.name}") for folder in exported]
-    return [_load(name) for name in dict.fromkeys(names)]
+    return [
+        _folder(Path(name), name.rstrip("/")) if studies_in(Path(name)) else _revision(name)
+        for name in dict.fromkeys(names)
+    ]
 
 
 def studies_in(folder: Path) -> list[str]:
-    """The studies whose headline metrics a folder holds."""
+    """List the studies whose headline metrics a folder holds."""
     return [study for study in STUDIES if (folder / "metrics" / f"{study}.json").is_file()]
 
 
-def _load(name: str) -> RunSummary:
-    if studies_in(Path(name)):
-        return _folder(Path(name), name.rstrip("/"))
-    return _revision(name)
-
-
 def find_folder(name: str) -> Path:
-    """The folder of a run: one with `metrics/` in it, `workspace`, or a name under results/."""
+    """Find the folder that `name` means: one with `metrics/` in it, `workspace`, or one under results/."""
     if studies_in(Path(name)):
         return Path(name)
     with suppress(InputError):  # outside a project, only a folder can be meant
@@ -59,7 +87,7 @@ def find_folder(name: str) -> Path:
 
 
 def stages_in(folder: Path) -> Mapping[str, Any]:
-    """The entries of a run's dvc.lock; none for a run that was made without DVC."""
+    """Read the entries of a run's dvc.lock. A run that was made without DVC has none."""
     if (folder / ".dvc").is_dir():  # A project, whose lock may hold stages that are gone.
         with opened(folder) as repo:
             return recorded_stages(repo)
@@ -93,7 +121,7 @@ def _revision(name: str) -> RunSummary:
 
 
 def edited_params(label: str, study: str, record: RunRecord, read: Reader) -> list[str]:
-    """The keys whose values in a run's params.yaml are not those that ran."""
+    """List the keys whose values in a run's params.yaml are not those that ran."""
     written = params_of(study, read_mapping(label, read, "params.yaml"))
     edited = differing_keys(record.params, written) if written else []
     if record.from_pipeline and record.params:  # It has every key, but for the presets that were not used.
@@ -152,3 +180,53 @@ def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) 
         scrubbing=_table(label, read, "compgen/scrubbing", ("pattern",)),
         circuits_claims=_table(label, read, "circuits/claims", ("claim",)),
     )
+
+
+def _differing(runs: Sequence[RunSummary], heading: str, rows: list[list[str]]) -> pd.DataFrame:
+    """Each row is a name and a cell for each run. An empty cell has no say."""
+    rows = [row for row in rows if len(set(row[1:]) - {""}) > 1]
+    return pd.DataFrame(rows, columns=[heading, *(run.label for run in runs)])
+
+
+def _setting(run: RunSummary, key: str) -> str:
+    study = STUDY_OF_PARAM.get(key.partition(".")[0], "")
+    values = run.model if key.startswith("model.") else run.params
+    complete = study not in run.records or not run.records[study].notes
+    if study not in run.metrics or (complete and not values):
+        return ""
+    value = values.get(key, "unset" if complete else "not known")
+    return value if isinstance(value, str) else json.dumps(value, ensure_ascii=False, default=str)
+
+
+def differing_params(runs: Sequence[RunSummary]) -> pd.DataFrame:
+    """Tabulate the params, and the facts about the model, on which the runs differ: a column for each run."""
+    # The model's id and revision say what its preset stood for, and other presets are no matter.
+    keys = sorted({key for run in runs for key in (*run.params, *run.model) if not key.startswith("models.")})
+    return _differing(runs, "param", [[key, *(_setting(run, key) for run in runs)] for key in keys])
+
+
+def _facts(
+    runs: Sequence[RunSummary], part: Callable[[RunRecord], Mapping[str, str]], absent: str
+) -> list[list[str]]:
+    rows = []
+    for study in STUDIES:
+        facts = [part(run.records[study]) if study in run.records else None for run in runs]
+        for key in dict.fromkeys(key for known in facts for key in known or ()):
+            rows.append(
+                [f"{study}: {key}", *("" if known is None else known.get(key, absent) for known in facts)]
+            )
+    return rows
+
+
+def differing_conditions(runs: Sequence[RunSummary]) -> pd.DataFrame:
+    """Tabulate the own data, number types, hardware and libraries in which the runs differ."""
+    inputs = _facts(runs, lambda record: {f"data {k}": v for k, v in record.inputs.items()}, "")
+    return _differing(runs, "fact", inputs + _facts(runs, lambda record: record.environment, "not recorded"))
+
+
+def differing_code(runs: Sequence[RunSummary]) -> str:
+    """Name the code in which the runs differ, in a line that is empty if they do not."""
+    rows = _differing(runs, "code", _facts(runs, lambda record: record.code, "")).iloc[:, 0]
+    paths = list(dict.fromkeys(row.partition(": ")[2] for row in rows))
+    more = f" and {len(paths) - _PATHS_SHOWN} more" if len(paths) > _PATHS_SHOWN else ""
+    return f"Code that differs: {', '.join(paths[:_PATHS_SHOWN])}{more}." if paths else ""

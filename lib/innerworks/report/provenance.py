@@ -13,8 +13,7 @@ from innerworks.core.errors import InputError
 from innerworks.core.files import reading
 from innerworks.core.formats import content_of
 from innerworks.pipeline.lineage import CODE
-from innerworks.pipeline.record import Reader, RunRecord
-from innerworks.pipeline.record import flatten as flatten
+from innerworks.pipeline.record import Reader, RunRecord, flatten
 
 STUDIES = ("circuits", "compgen")
 STUDY_OF_PARAM = {"model": "circuits", "models": "circuits", "circuits": "circuits", "compgen": "compgen"}
@@ -24,12 +23,12 @@ Entry = Mapping[str, Any]
 
 
 def folder_reader(folder: Path) -> Reader:
-    """For a run that lies in a folder."""
+    """Make the function that reads a run's files from `folder`, and gives None for a missing one."""
     return lambda path: (folder / path).read_bytes() if (folder / path).is_file() else None
 
 
 def read_mapping(label: str, read: Reader, path: str) -> dict[str, Any]:
-    """A run's YAML file, empty if it has none."""
+    """Read one of a run's YAML files. A missing file counts as empty."""
     try:
         return dict(YAML(typ="safe", pure=True).load(read(path) or b"") or {})
     except (YAMLError, TypeError, ValueError) as error:
@@ -37,7 +36,7 @@ def read_mapping(label: str, read: Reader, path: str) -> dict[str, Any]:
 
 
 def params_of(study: str, values: Mapping[str, Any]) -> dict[str, Any]:
-    """One study's share of params.yaml, under dotted keys."""
+    """Pick one study's params from the values of params.yaml, under dotted keys."""
     return {k: v for k, v in flatten(values).items() if STUDY_OF_PARAM.get(k.partition(".")[0]) == study}
 
 
@@ -98,9 +97,8 @@ def _from_lock(stages: Mapping[str, Entry], headline: Entry) -> RunRecord:
 
 def _facts(label: str, read: Reader, path: str, kind: str) -> dict[str, Any]:
     with reading(where := f"{label}: {path}", kind):
-        return (
-            {} if (content := read(path)) is None else flatten(content_of(where, kind, json.loads(content)))
-        )
+        content = read(path)
+        return {} if content is None else flatten(content_of(where, kind, json.loads(content)))
 
 
 def read_record(label: str, study: str, read: Reader, stages: Callable[[], Mapping[str, Entry]]) -> RunRecord:

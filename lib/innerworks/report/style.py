@@ -1,16 +1,26 @@
-"""One look for every figure: legible in print and to colour-blind readers, and the same bytes each time."""
+"""One look for every figure: legible in print and to colour-blind readers, and the same bytes each time.
+
+Text that Matplotlib's own font cannot draw, such as a task with a Japanese name, gets an installed font.
+"""
 
 import io
+import logging
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
 from pathlib import Path
 from typing import Any
 
 import matplotlib
+from matplotlib import font_manager
 from matplotlib.figure import Figure
+from matplotlib.ft2font import FT2Font
 from matplotlib.rcsetup import cycler
+from matplotlib.text import Text
 from PIL import Image
 
 from innerworks.core.files import atomic
-from innerworks.report.fonts import fonts_for
 
 # Okabe and Ito's palette. Colour is never the only cue: bars also get a hatch, and lines a marker.
 COLOURS = ("#0072B2", "#E69F00", "#009E73", "#CC79A7", "#56B4E9", "#D55E00", "#000000", "#999999")
@@ -45,9 +55,9 @@ def figure(
 
 
 def save(fig: Figure, stem: str | Path) -> None:
-    """Write `stem`.png and `stem`.svg."""
+    """Write the figure as `stem`.png and `stem`.svg."""
     drawn = io.BytesIO()
-    with fonts_for(fig):
+    with _fonts_for(fig):
         # Left alone, each `savefig` would lay the figure out again and draw it once more to find its edges.
         if engine := fig.get_layout_engine():
             engine.execute(fig)
@@ -62,3 +72,66 @@ def save(fig: Figure, stem: str | Path) -> None:
         image = image.quantize(256, Image.Quantize.MAXCOVERAGE)
     with atomic(f"{stem}.png") as partial:
         image.save(partial, format="png", dpi=(_DPI, _DPI), optimize=True)
+
+
+@cache
+def _characters(file: str) -> frozenset[str]:
+    """Empty for a font that cannot be read, or cannot be scaled."""
+    try:
+        font = FT2Font(file)
+    except (OSError, RuntimeError):
+        return frozenset()
+    return frozenset(map(chr, font.get_charmap())) if font.scalable else frozenset()
+
+
+@cache
+def _installed() -> list[str]:
+    """Asks the system, since Matplotlib's own list misses what was installed after its first use."""
+    return sorted(font_manager.findSystemFonts(), key=lambda file: ("bold" in file.lower(), file))
+
+
+@cache
+def _family(file: str) -> str:
+    font_manager.fontManager.addfont(file)
+    return FT2Font(file).family_name
+
+
+@cache
+def _say_that_none_is_installed() -> None:
+    """Cached, so that it is said once."""
+    warnings.warn(
+        "No installed font has all the characters of the names in the figures, so PNG files show boxes for "
+        "them. Install one, such as Noto Sans CJK for Japanese, and run `innerworks report` on the results.",
+        stacklevel=1,
+    )
+
+
+def _not_about_weight(record: logging.LogRecord) -> bool:
+    """Many such fonts have no bold, and their one weight will do."""
+    return "font weight" not in record.getMessage()
+
+
+@contextmanager
+def _fonts_for(fig: Figure) -> Iterator[None]:
+    """While `fig` is drawn, its texts fall back on installed fonts that have their characters."""
+    texts = fig.findobj(Text)
+    lacking = {character for text in texts for character in text.get_text() if character != "\n"}
+    lacking -= _characters(str(font_manager.findfont(font_manager.FontProperties())))
+    families = []
+    while lacking:
+        best = max(_installed(), key=lambda file: len(lacking & _characters(file)), default=None)
+        if best is None or not lacking & _characters(best):
+            _say_that_none_is_installed()
+            break
+        families.append(_family(best))
+        lacking -= _characters(best)
+    for text in texts if families else ():
+        text.set_fontfamily([*text.get_fontfamily(), *families])
+    logger = logging.getLogger(font_manager.__name__)
+    logger.addFilter(_not_about_weight)
+    try:
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Glyph .* missing from|Matplotlib currently does not support")
+            yield
+    finally:
+        logger.removeFilter(_not_about_weight)

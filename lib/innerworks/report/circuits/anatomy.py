@@ -1,18 +1,35 @@
-"""Figures that show a circuit itself."""
+"""Figures that show a circuit itself: a map of its nodes, and its edges as a layered graph.
 
+The graph is laid out after Sugiyama et al. (1981). Nodes of one depth form a row. An edge gets a place of
+its own in every row that it passes, and bends only between rows, so it never runs behind a node. Rows are
+ordered to keep neighbours near each other.
+"""
+
+from collections import defaultdict
+from collections.abc import Hashable
+from dataclasses import dataclass
+from itertools import pairwise
+from statistics import fmean
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.colors import FuncNorm, PowerNorm
 from matplotlib.figure import Figure
+from matplotlib.lines import Line2D
+from matplotlib.patches import Rectangle
 from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+from scipy.optimize import isotonic_regression
 
-from innerworks.report.circuits import layered
 from innerworks.report.circuits.results import Results
-from innerworks.report.style import figure
+from innerworks.report.style import COLOURS, figure
 
 _EDGES_LABEL = "Circuit edges that start or end at the node"
+NODE_WIDTH, NODE_HEIGHT = 1.0, 0.42
+_LANE, _GAP = 0.1, 0.14  # the room that a passing edge takes in a row, and the room between places
+_SWEEPS = 12
+_WIDEST = 4.5  # points
 
 
 def _node_map(ax: Any, values: pd.Series, layers: int, **colours: Any) -> Any:
@@ -47,8 +64,8 @@ def _score_map(fig: Figure, ax: Any, table: pd.DataFrame) -> None:
 
 
 def circuit_figure(nodes: pd.DataFrame, edges: pd.DataFrame) -> Figure:
-    """A map of the nodes, and the edges as a graph. The figure grows so that the nodes keep their size."""
-    layout = layered.lay_out(edges)
+    """Draw a map of the nodes beside a graph of the edges. The figure grows so that nodes keep their size."""
+    layout = lay_out(edges)
     span = np.ptp(np.concatenate(layout.curves), axis=0) + 1
     width = max(4.5, 0.56 * span[0])
     fig, (left, right) = figure(4 + width, max(5.5, 0.42 * span[1] + 1.4), 1, 2, width_ratios=[3.4, width])
@@ -56,19 +73,18 @@ def circuit_figure(nodes: pd.DataFrame, edges: pd.DataFrame) -> Figure:
         _score_map(fig, left, nodes)
     else:  # a run of an earlier release
         fig.colorbar(_count_map(left, nodes, nodes.edges.max()), ax=left, label=_EDGES_LABEL, location="top")
-    layered.draw(right, edges, layout)
+    _draw_graph(right, edges, layout)
     title = f"The {len(edges)} strongest edges"
     if "in_circuit" in edges:
         outside = int((~edges.in_circuit).sum())
-        title = f"The strongest paths: {len(edges)} edges" + f", {outside} from outside the circuit" * bool(
-            outside
-        )
+        title = f"The strongest paths: {len(edges)} edges"
+        title += f", {outside} from outside the circuit" if outside else ""
     right.set_title(title)
     return fig
 
 
 def circuit(results: Results, task: str) -> Figure:
-    """One task's `circuit_figure`."""
+    """Draw the circuit of one of a run's tasks."""
     nodes = results["edges_by_node"]
     edges = results["connected_edges" if "connected_edges" in results else "strongest_edges"]
     fig = circuit_figure(nodes[nodes.task == task], edges[edges.task == task])
@@ -77,7 +93,7 @@ def circuit(results: Results, task: str) -> Figure:
 
 
 def shared(results: Results) -> Figure:
-    """The edges of only one circuit, of both, and of only the other, counted by node."""
+    """Map the edges of only one circuit, of both, and of only the other, counted by node."""
     table = results["shared_edges"]
     titles = {part: f"Only {results.label(table[part].iloc[0])}" for part in ("first", "second")}
     fig, axes = figure(10, 4.6, 1, 3, sharey=True)
@@ -88,3 +104,111 @@ def shared(results: Results) -> Figure:
     fig.colorbar(image, ax=axes, label=_EDGES_LABEL)
     results.sign(fig, "What two circuits share")
     return fig
+
+
+@dataclass(frozen=True)
+class Layout:
+    """Where the nodes and edges of a graph are drawn. Rows are 1 apart."""
+
+    centres: dict[str, tuple[float, int]]
+    curves: list[NDArray]
+    """For each edge, the x and y of the points along it."""
+
+
+def _settle(
+    row: list[Hashable], x: dict[Hashable, float], neighbours: dict[Hashable, list[Hashable]]
+) -> None:
+    """Move a row's places as near to their neighbours' mean as they can get without touching."""
+    wanted = {item: fmean([x[other] for other in neighbours[item]] or [x[item]]) for item in row}
+    row.sort(key=wanted.__getitem__)
+    widths = np.array([NODE_WIDTH if isinstance(item, str) else _LANE for item in row]) + _GAP
+    packed = widths.cumsum() - widths / 2
+    slack = isotonic_regression(np.array([wanted[item] for item in row]) - packed).x
+    x.update(zip(row, (packed + slack).tolist(), strict=True))
+
+
+def lay_out(edges: pd.DataFrame) -> Layout:
+    """Place the edges of a table with the columns `source` and `destination`, and the `_depth` of each."""
+    ends = [edges[[end, f"{end}_depth"]].to_numpy() for end in ("source", "destination")]
+    depth_of = dict(np.concatenate(ends))
+    depths = sorted(set(depth_of.values()))
+    row_of: dict[Hashable, int] = {node: depths.index(depth) for node, depth in depth_of.items()}
+    paths: list[list[Hashable]] = []
+    for number, (source, destination) in enumerate(zip(edges.source, edges.destination, strict=True)):
+        lanes = {(number, row): row for row in range(row_of[source] + 1, row_of[destination])}
+        paths.append([source, *lanes, destination])
+        row_of.update(lanes.items())
+    rows = [[item for item in row_of if row_of[item] == row] for row in range(len(depths))]
+    below, above = defaultdict(list), defaultdict(list)
+    for lower, upper in (step for path in paths for step in pairwise(path)):
+        above[lower].append(upper)
+        below[upper].append(lower)
+    x = dict.fromkeys(row_of, 0.0)
+    both = {item: below[item] + above[item] for item in row_of}
+    for order, neighbours in [(rows, below), (rows[::-1], above)] * _SWEEPS + [(rows, both)] * _SWEEPS:
+        for row in order:
+            _settle(row, x, neighbours)
+    centres = {node: (x[node], row_of[node]) for node in depth_of}
+    return Layout(centres, _curves(paths, x, row_of))
+
+
+def _curves(
+    paths: list[list[Hashable]], x: dict[Hashable, float], row_of: dict[Hashable, int]
+) -> list[NDArray]:
+    """Straight through each row, and S-shaped between rows. Each edge has a port of its own on its nodes."""
+    places = [[x[item] for item in path] for path in paths]
+    for end, next_to in ((0, 1), (-1, -2)):
+        for node in dict.fromkeys(path[end] for path in paths):
+            own = sorted(
+                (i for i, p in enumerate(paths) if p[end] == node), key=lambda i: x[paths[i][next_to]]
+            )
+            for port, index in enumerate(own):
+                places[index][end] += NODE_WIDTH * 0.9 * ((port + 0.5) / len(own) - 0.5)
+    t = np.linspace(0, 1, 13)
+    return [
+        np.concatenate(
+            [
+                np.column_stack(
+                    [a + (b - a) * t * t * (3 - 2 * t), row + NODE_HEIGHT / 2 + t * (1 - NODE_HEIGHT)]
+                )
+                for row, (a, b) in enumerate(pairwise(along), start=row_of[path[0]])
+            ]
+        )
+        for path, along in zip(paths, places, strict=True)
+    ]
+
+
+def _draw_graph(ax: Any, edges: pd.DataFrame, layout: Layout) -> None:
+    """Width shows an edge's `score`, colour the input at which it arrives, and dashes a negative sign."""
+    strongest = max(edges.score.abs().max(), np.finfo(float).tiny)
+    colours = {"q": COLOURS[1], "k": COLOURS[2], "v": COLOURS[0], "": "0.35"}
+    inputs = [name[-2] if name.endswith(">") else "" for name in edges.edge]
+
+    def width(score: float) -> float:
+        return max(0.5, _WIDEST * abs(score) / strongest)
+
+    for curve, score, kind in zip(layout.curves, edges.score, inputs, strict=True):
+        dashes = "-" if score >= 0 else (0, (4 / width(score), 2 / width(score)))
+        ax.plot(
+            *curve.T, color=colours[kind], linewidth=width(score), linestyle=dashes, solid_capstyle="butt"
+        )
+    for node, (x, y) in layout.centres.items():
+        corner, fill = (x - NODE_WIDTH / 2, y - NODE_HEIGHT / 2), "white" if "." in node else "0.88"
+        ax.add_patch(
+            Rectangle(corner, NODE_WIDTH, NODE_HEIGHT, facecolor=fill, edgecolor="black", lw=0.6, zorder=3)
+        )
+        ax.text(x, y, node, size=7, ha="center", va="center_baseline", zorder=4)
+    marks = [float(f"{strongest * share:.1g}") for share in (0.8, 0.4, 0.15)]
+    key = [
+        Line2D([], [], color="black", lw=width(score), label=f"Score {score:g}")
+        for score in dict.fromkeys(marks)
+    ]
+    key += [Line2D([], [], color="black", lw=1.5, ls="--", label="Negative")] * bool((edges.score < 0).any())
+    key += [
+        Line2D([], [], color=colour, lw=2, label=f"Into {kind or 'MLP or logits'}")
+        for kind, colour in colours.items()
+        if kind in inputs
+    ]
+    ax.legend(handles=key, loc="upper center", bbox_to_anchor=(0.5, 0), ncols=4, fontsize=8)
+    ax.margins(0.02)
+    ax.set_axis_off()

@@ -8,7 +8,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from innerworks.core.files import write_table
-from innerworks.report.circuits import anatomy, ceilings, claims, controls, crossing, overlap, summaries
+from innerworks.report.circuits import anatomy, controls, overlap, summaries
 from innerworks.report.circuits.results import PapersTen, Results
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.style import save
@@ -59,7 +59,7 @@ def _tasks(report: _Report) -> None:
     results = report.results
     note = summaries.negligible_note(results)
     if "claims" in results:
-        report.summary("claims", "The paper's claims", claims.caption(results), claims.table)
+        report.summary("claims", "The paper's claims", summaries.claims_caption(results), summaries.claims)
     caption = (
         "Accuracy is of the choice between a pair's two answers, and top 1 of the model's own next token. "
         "Faithfulness is the share of the gap between clean and corrupted prompts that the task's own "
@@ -106,7 +106,7 @@ def _overlap(report: _Report) -> None:
         "Calculation or numbers?",
         "How much more the tasks that calculate overlap with each other than with tasks that involve "
         "numbers in the same way, and likewise for tasks that answer with a number. p is not corrected here.",
-        crossing.effects,
+        controls.crossed_tests,
         needs="crossed_tests",
     )
     report.figure(
@@ -114,17 +114,14 @@ def _overlap(report: _Report) -> None:
         "What those tests can find",
         "Effects are planted in this run's matrices, under shuffled labels. The paper reports differences of "
         "0.3 in faithfulness and 0.04 in IoU, or more. With too few solved tasks a test finds nothing.",
-        crossing.power,
+        controls.power,
         needs="power",
     )
 
 
 def _papers_ten(report: _Report) -> None:
-    every, report.results, report.section = (
-        report.results,
-        PapersTen(report.results.folder),
-        "The paper's ten tasks",
-    )
+    every = report.results
+    report.results, report.section = PapersTen(every.folder), "The paper's ten tasks"
     for name, title in {"iou": "Structural overlap", "faithfulness": "Cross-task faithfulness"}.items():
         draw = partial(overlap.heat_map, name=name, title=f"{title} of the paper's ten")
         report.figure(f"{name}_paper", title, "The paper's part of the matrix above.", draw)
@@ -170,14 +167,14 @@ def _controls(report: _Report) -> None:
         "iou_by_pairs",
         "Overlap over the number of pairs",
         "While a task's overlap with itself still rises, part of its circuit is chance.",
-        ceilings.iou_by_pairs,
+        controls.iou_by_pairs,
         needs="iou_by_pairs",
     )
     report.figure(
         "reworded",
         "Second wordings",
         "What a task shares with itself in other words is the ceiling for what it shares with another.",
-        ceilings.reworded,
+        controls.reworded,
         needs="reworded",
     )
     report.heat_map(

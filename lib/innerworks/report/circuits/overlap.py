@@ -17,20 +17,17 @@ _VARIANTS = {
 
 
 def competence(results: Results) -> Figure:
-    """Each task's accuracy and its gap between clean and corrupted prompts."""
+    """Draw each task's accuracy and its gap between clean and corrupted prompts."""
     table = results["competence"]
     fig, axes = figure(8, 1.5 + 0.28 * len(table), 1, 2, sharey=True)
-    panels = (
-        ("accuracy", 0.5, "Accuracy"),
-        ("gap", 0, "Metric, clean - corrupted"),
-    )
+    panels = (("accuracy", 0.5, "Accuracy"), ("gap", 0, "Metric, clean - corrupted"))
     for ax, (column, chance, label) in zip(axes, panels, strict=True):
-        errors = error_bars(table, column, f"{column}_low", f"{column}_high")
+        errors = error_bars(table, column)
         ax.errorbar(table[column], range(len(table)), xerr=errors, fmt="o", capsize=2, label="of two answers")
         ax.axvline(chance, color="grey", linestyle=":")
         ax.set_xlabel(label)
     if "top_1" in table:
-        errors, places = error_bars(table, "top_1", "top_1_low", "top_1_high"), np.arange(len(table)) + 0.3
+        errors, places = error_bars(table, "top_1"), np.arange(len(table)) + 0.3
         axes[0].errorbar(
             table.top_1, places, xerr=errors, fmt="s", markersize=4, label="of all tokens (top 1)"
         )
@@ -42,7 +39,7 @@ def competence(results: Results) -> Figure:
 
 
 def heat_map(results: Results, name: str, title: str) -> Figure:
-    """The table `name`, a matrix of IoU, faithfulness or necessity."""
+    """Draw the table `name`, which is a matrix of IoU, faithfulness or necessity."""
     table, tasks = results[name], results.tasks
     is_iou = "iou" in table
     # Dividing by the diagonal serves the group test. Without one, it would only hide the values.
@@ -55,29 +52,16 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
     coloured = np.ma.masked_where(
         ~np.isfinite(values) | (is_iou & np.eye(len(values), len(tasks), dtype=bool)), values
     )
-    bottom, top = (
-        coloured.compressed().min(initial=0),
-        coloured.compressed().max(initial=0.01 if is_iou else 1),
-    )
+    bottom = coloured.compressed().min(initial=0)
+    top = coloured.compressed().max(initial=0.01 if is_iou else 1)
     side = max(4.0, 0.42 * len(tasks))
     fig, ax = figure(side + 2.8, side + 2)
     image = ax.imshow(coloured, vmin=bottom, vmax=top)
     ax.set_facecolor("0.9")
     for (row, column), value in np.ndenumerate(values):
-        colour = (
-            "white"
-            if value < bottom + 0.55 * (top - bottom) and not np.ma.is_masked(coloured[row, column])
-            else "black"
-        )
-        ax.text(
-            column,
-            row,
-            "n/a" if np.isnan(value) else f"{value:z.2f}",
-            ha="center",
-            va="center",
-            color=colour,
-            size=8,
-        )
+        is_dark = value < bottom + 0.55 * (top - bottom) and not np.ma.is_masked(coloured[row, column])
+        text = "n/a" if np.isnan(value) else f"{value:z.2f}"
+        ax.text(column, row, text, ha="center", va="center", color="white" if is_dark else "black", size=8)
     results.label_axis(ax.xaxis, tasks, rotation=40, ha="right", rotation_mode="anchor")
     results.label_axis(ax.yaxis, tasks)
     scale = "IoU"
@@ -95,7 +79,7 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
 
 
 def dendrogram(results: Results) -> Figure:
-    """The tasks, clustered by their rows of the faithfulness matrix."""
+    """Draw the tasks as a tree, clustered by their rows of the faithfulness matrix."""
     merges = results["clusters"]
     fig, ax = figure(7, 1.5 + 0.3 * len(results.tasks))
     tree = hierarchy.dendrogram(merges.to_numpy(float), no_plot=True)
@@ -114,19 +98,17 @@ def _p(value: float) -> str:
 
 
 def tests(results: Results) -> Figure:
-    """The two means and the p values of each test that has tasks enough."""
+    """Draw the mean overlap within and between the groups, with p, for each test that has tasks enough."""
     table = results["tests"].query("n_within > 0 and n_between > 0")
     panels = {"faithfulness": "Faithfulness", "iou": "IoU"}
+    kinds = {"within": "within the first group", "between": "between the groups"}
     parts = [table[table.measure == measure] for measure in panels]
     heights = [len(part) + 1 for part in parts]
     fig, axes = figure(9, 1.8 + 0.24 * sum(heights), 2, 1, height_ratios=heights)
     for ax, title, part in zip(axes, panels.values(), parts, strict=True):
-        for kind, colour, marker in zip(("within", "between"), COLOURS, MARKERS, strict=False):
-            errors = error_bars(part, kind, f"{kind}_low", f"{kind}_high")
-            label = "within the first group" if kind == "within" else "between the groups"
-            ax.errorbar(
-                part[kind], range(len(part)), xerr=errors, fmt=marker, color=colour, capsize=2, label=label
-            )
+        for (kind, label), colour, marker in zip(kinds.items(), COLOURS, MARKERS, strict=False):
+            style = {"fmt": marker, "color": colour, "capsize": 2, "label": label}
+            ax.errorbar(part[kind], range(len(part)), xerr=error_bars(part, kind), **style)
         rows = list(part.itertuples())
         ax.set_yticks(
             range(len(part)),

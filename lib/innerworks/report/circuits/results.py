@@ -24,7 +24,7 @@ class Results:
         self.used: set[str] = set()
 
     def path(self, name: str) -> Path:
-        """The file of a table, which may not exist."""
+        """Give the file of the table `name`, which may not exist."""
         return self.folder / f"{name}.csv"
 
     def __contains__(self, name: str) -> bool:
@@ -36,12 +36,12 @@ class Results:
 
     @cached_property
     def competence(self) -> pd.DataFrame:
-        """The table of that name, indexed by task."""
+        """How well the model does each task: the table `competence`, indexed by task."""
         return self["competence"].set_index("task")
 
     @property
     def tasks(self) -> list[str]:
-        """In the order of every table."""
+        """The names of the run's tasks, in the order that every table has."""
         return list(self.competence.index)
 
     def label(self, task: str) -> str:
@@ -69,12 +69,12 @@ class Results:
 
     @cached_property
     def scorer(self) -> str:
-        """That of the main matrix, which is the first variant of the tests."""
+        """The name of the scorer that found the main circuits. It is the first variant in the tests."""
         return read_table(self.path("tests")).variant.iloc[0] if "tests" in self else "eap-ig"
 
     @cached_property
     def has_edges(self) -> bool:
-        """False if the share was so small that the circuits are empty."""
+        """Whether the circuits have any edges, which they do not at a very small `circuits.share`."""
         return bool(read_table(self.path("baselines")).circuit_edges.any())
 
     @property
@@ -89,12 +89,6 @@ class Results:
         )
         for text, task in zip(axis.get_ticklabels(), tasks, strict=True):
             text.set_fontweight("bold" if self.in_first_group(task) else "normal")
-
-    def label_panel(self, ax: Any, task: str) -> None:
-        """Title a panel with its task."""
-        ax.set_title(
-            self.label(task), fontsize=9, fontweight="bold" if self.in_first_group(task) else "normal"
-        )
 
     def sign(self, fig: Figure, title: str) -> None:
         """Give a figure its title, the model's name and the key to its marks."""
@@ -113,13 +107,13 @@ class Results:
 
 
 class PapersTen(Results):
-    """Of a run with further tasks, only what concerns the paper's."""
+    """The tables of a run with further tasks, cut down to the paper's ten."""
 
     def __getitem__(self, name: str) -> pd.DataFrame:
         table = super().__getitem__("clusters_paper" if name == "clusters" else name)
         return table[table.filter(["task", "circuit"]).isin(PAPER_TASKS).all(axis=1)]
 
 
-def error_bars(table: pd.DataFrame, value: str, low: str, high: str) -> np.ndarray:
-    """[2, rows]: an interval as Matplotlib wants it, in distances below and above the value."""
-    return np.array([table[value] - table[low], table[high] - table[value]]).clip(0)
+def error_bars(table: pd.DataFrame, column: str) -> np.ndarray:
+    """Turn the interval from COLUMN_low to COLUMN_high into the distances that Matplotlib wants."""
+    return np.array([table[column] - table[f"{column}_low"], table[f"{column}_high"] - table[column]]).clip(0)

@@ -1,14 +1,38 @@
-"""Tables for reading, on the page and in the terminal."""
+"""Tables for reading, on the page and in the terminal: each task's numbers, Table 2 and the verdicts."""
 
 import json
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from innerworks.circuits.study.params import PAPER_TASKS
-from innerworks.report.circuits.published import TABLE_2, is_the_papers_comparison
 from innerworks.report.circuits.results import SCORED_TEXT, Results
 
 _ANSWER_LENGTH = 24
+_PAPER_GROUPS = {
+    "calculation": {"arithmetic", "arithmetic_words", "formula_bracketing", "word_problem"},
+    "language": {"spell_out", "to_formula", "sentence_bracketing", "agreement", "pronoun", "hypernym"},
+}
+"""The paper's groups, in the order in which it compares them."""
+_BUILT_IN_SOURCES = {"generated", "GSM-Plus"}
+_COLUMNS = [f"{m}.{key}" for m in ("faithfulness", "iou") for key in ("calc_lang", "calc_calc", "p")]
+TABLE_2 = pd.DataFrame(
+    [
+        ("Llama-3.1-8B", 0.407, 0.706, 3.03e-3, 0.223, 0.299, 2.55e-3),
+        ("Qwen3-1.7B", 0.356, 0.673, 1.34e-3, 0.244, 0.288, 2.85e-2),
+        ("Qwen3-4B", 0.369, 0.769, 3.98e-4, 0.225, 0.268, 1.06e-2),
+        ("Qwen3-8B", 0.379, 0.716, 3.48e-4, 0.236, 0.283, 1.43e-2),
+    ],
+    columns=["model", *_COLUMNS],
+)
+"""Table 2 of Kisako, Kuribayashi and Sasano: mean overlap of task pairs, and the one-sided U test."""
+_RULE = (
+    "Claims 1 to 8 are the paper's, on those of its ten tasks that the model solves. 9 and 10 ask whether it "
+    "is calculation or numbers that set circuits apart. Intervals are 90%. A claim holds if p for it is "
+    "at most 0.05, and else fails if p against it is; a difference between groups fails only if half of the "
+    "smallest published one is ruled out. All but the primary claims' p are corrected for their number."
+)
 
 
 def _number(value: float) -> str:
@@ -16,7 +40,7 @@ def _number(value: float) -> str:
 
 
 def legible(preview: pd.DataFrame, prompt_length: int) -> pd.DataFrame:
-    """A preview's columns in quotes that show spaces and line ends, with long texts cut short."""
+    """Put a preview's texts in quotes that show spaces and line ends, and cut long ones short."""
 
     def quoted(text: str) -> str:
         return json.dumps(text, ensure_ascii=False)
@@ -33,7 +57,7 @@ def legible(preview: pd.DataFrame, prompt_length: int) -> pd.DataFrame:
 
 
 def examples(results: Results) -> pd.DataFrame:
-    """A few of each task's pairs, as they were scored."""
+    """List a few of each task's pairs, as they were scored."""
     table = results["examples"]
     shown = legible(table, prompt_length=200)
     shown.insert(0, "task", table.task + table.negligible.map({True: " ‡", False: ""}))
@@ -41,7 +65,7 @@ def examples(results: Results) -> pd.DataFrame:
 
 
 def negligible_note(results: Results) -> str:
-    """A sentence on the tasks whose correct answers the model hardly considers, or nothing."""
+    """Warn of the tasks whose correct answers the model hardly considers. It is empty if there are none."""
     tasks = results["examples"].query("negligible").task.unique() if "examples" in results else ()
     if not len(tasks):
         return ""
@@ -52,7 +76,7 @@ def negligible_note(results: Results) -> str:
 
 
 def main_numbers(results: Results) -> pd.DataFrame:
-    """A row per task: whether the model solves it, and how much of that its own circuit keeps."""
+    """List for each task whether the model solves it, and how much of that its own circuit keeps."""
     table = results["competence"].merge(results["baselines"], on="task")
     numbers = {
         "task": table.task,
@@ -82,7 +106,7 @@ def published_applies(results: Results) -> bool:
 
 
 def group_test(results: Results, *, published: bool = False) -> pd.DataFrame:
-    """This run's Table 2: over all tasks, and over the solved ones where those give a test too."""
+    """Make this run's Table 2: over all tasks, and over the solved ones where those give a test too."""
     tests = results["tests"].query(
         f"variant == {results.scorer!r} and grouping == 'group' and measure in ['faithfulness', 'iou'] "
         "and n_within > 0 and n_between > 0"
@@ -99,7 +123,7 @@ def group_test(results: Results, *, published: bool = False) -> pd.DataFrame:
 
 
 def as_text(results: Results) -> str:
-    """What `innerworks circuits` prints at its end."""
+    """Set out the main numbers, matrices and group test as `innerworks circuits` prints them at its end."""
     parts = [main_numbers(results).to_string(index=False)]
     if note := negligible_note(results):
         parts.append(note)
@@ -127,3 +151,68 @@ def as_text(results: Results) -> str:
         title = "Overlap within {}, and between it and {} (faithfulness over its diagonal)"
         parts.append(f"{title.format(*results.groups)}\n{text}")
     return "\n\n".join(parts)
+
+
+def is_the_papers_comparison(
+    compared: tuple[str, str] | None, groups: Mapping[str, str], sources: Mapping[str, str]
+) -> bool:
+    """Whether the two compared groups hold the paper's ten tasks, built in, and no other.
+
+    Args:
+        groups: Each task's group.
+        sources: Where each task's pairs came from. A user's file may bear a built-in task's name.
+    """
+    members = {name: {task for task, group in groups.items() if group == name} for name in _PAPER_GROUPS}
+    built_in = all(
+        sources.get(task) in _BUILT_IN_SOURCES for tasks in _PAPER_GROUPS.values() for task in tasks
+    )
+    return compared == tuple(_PAPER_GROUPS) and members == _PAPER_GROUPS and built_in
+
+
+def _title(row: Mapping[Any, Any]) -> str:
+    return f"{row['claim']}. {row['text']}" + " (primary)" * row["primary"]
+
+
+def _ours(row: Mapping[Any, Any]) -> str:
+    interval = "" if pd.isna(row["low"]) else f" [{row['low']:z.3f}, {row['high']:z.3f}]"
+    return "" if pd.isna(row["ours"]) else f"{row['ours']:z.3f}{interval}"
+
+
+def claims_caption(results: Results) -> str:
+    """Say which tasks the model mostly gets wrong, and by what rule the claims are judged."""
+    wrong = [f"{task} ({results.competence.top_1[task]:.0%})" for task in results.mostly_wrong]
+    rule = (
+        _RULE if results.scorer == "eap-ig" else f"The scorer is {results.scorer}, not the paper's. {_RULE}"
+    )
+    if not wrong:
+        return rule
+    return (
+        f"This model cannot really do {', '.join(wrong)}: its own next token is right on only that share of "
+        f"the prompts. Their circuits show why it prefers one of two given answers, if it does. {rule}"
+    )
+
+
+def claims(results: Results) -> pd.DataFrame:
+    """List the paper's claims, each with this run's measure and verdict."""
+    return pd.DataFrame(
+        {
+            "Claim": _title(row),
+            "Verdict": row["verdict"] + ("" if pd.isna(row["reason"]) else f": {row['reason']}"),
+            "Measure": row["measure"],
+            "Published": row["published"],
+            "Ours": _ours(row),
+            "p for": row["p_for"],
+            "p against": row["p_against"],
+        }
+        for row in results["claims"].to_dict("records")
+    )
+
+
+def verdicts_by_run(runs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Set several runs' tables of claims side by side: a column per run, with each verdict and measure."""
+    rows: dict[str, dict[str, str]] = {}
+    for label, judged in runs.items():
+        for row in judged.to_dict("records"):
+            measure = "" if pd.isna(row["ours"]) else f" ({row['ours']:z.3f})"
+            rows.setdefault(row["claim"], {"claim": _title(row)})[label] = row["verdict"] + measure
+    return pd.DataFrame(rows.values(), columns=["claim", *runs])

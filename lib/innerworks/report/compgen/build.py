@@ -1,7 +1,5 @@
 """The study's report: every figure and table that its results allow, and the list of them."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -11,16 +9,26 @@ import pandas as pd
 from innerworks.compgen.study.params import GRAMMAR
 from innerworks.core.files import read_table, write_table
 from innerworks.pipeline.record import RunRecord
-from innerworks.report.compgen import categories, claims, summaries, sweep
+from innerworks.report.compgen import summaries
 from innerworks.report.compgen.figures import Results, drawings
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.provenance import folder_reader
 from innerworks.report.style import save
 
 METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
-SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
-LATER_SOURCES = ("categories", "claims", "sweep")
+_SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
+_LATER_SOURCES = ("categories", "claims", "sweep")
 """Runs of earlier releases lack these."""
+_CLAIMS_CAPTION = (
+    "Each verdict with its measure, in points of exact match. The next table defines the measures, and gives "
+    "the controls and the reason wherever a claim cannot be told."
+)
+_VERDICTS_CAPTION = (
+    "In points of exact match, with the standard deviation over seeds and the 90% interval, which includes "
+    "the sentences' sampling error. A claim holds if its interval lies wholly on the claimed side of the "
+    "bound, and fails if wholly on the other, but only where every control is met in the same way. All else "
+    "cannot be told. A verdict is about this run's models, and with one seed about that one model."
+)
 
 
 def _has_built_in_corpus(root: Path, results: Results) -> bool:
@@ -36,17 +44,20 @@ def _spread(rows: pd.DataFrame) -> str:
     return " One seed." if seeds == 1 else f" Mean and standard deviation of {seeds} seeds."
 
 
-def build(root: str | Path = ".") -> None:
-    """Read metrics/compgen under `root`, and write plots/compgen."""
+def _read(folder: Path) -> dict[str, pd.DataFrame]:
     results = {
-        name: read_table(root / METRICS / f"{name}.csv", text=("pattern", "split", "value"))
-        for name in SOURCES
+        name: read_table(folder / f"{name}.csv", text=("pattern", "split", "value")) for name in _SOURCES
     }
-    for name in LATER_SOURCES:
-        file = root / METRICS / f"{name}.csv"
-        text = (*claims.TEXT_COLUMNS, "category")
+    for name in _LATER_SOURCES:
+        file, text = folder / f"{name}.csv", (*summaries.TEXT_COLUMNS, "category")
         results[name] = read_table(file, text=text) if file.exists() else pd.DataFrame()
     results["corpus"] = results["corpus"].astype({"value": float})
+    return results
+
+
+def build(root: str | Path = ".") -> None:
+    """Read metrics/compgen under `root`, and write plots/compgen."""
+    results = _read(root / METRICS)
     spread = _spread(results["accuracy"])
     skipped = " The corpus has no labels, so concept scrubbing was skipped." * results["scrubbing"].empty
     items = []
@@ -54,75 +65,41 @@ def build(root: str | Path = ".") -> None:
     if not published:
         results["corpus"] = results["corpus"].query("corpus != 'published'")
     theirs = " The published models were trained on the authors' corpus at width 512 for 500 epochs."
-    summarise: dict[str, Callable[[pd.DataFrame], pd.DataFrame]] = {
-        "table2": partial(summaries.table2, published=published),
-        "claims": claims.overview,
-        "verdicts": claims.table,
-        "budget": sweep.table,
-        "categories": categories.table,
-        "erasers": summaries.erasers,
-        "corpus": summaries.corpus,
-    }
 
-    def table(stem: str, title: str, caption: str, source: str, section: str) -> None:
+    def table(stem: str, title: str, caption: str, source: str, summarise: Callable, section: str) -> None:
         if not results[source].empty:
-            path = PLOTS / f"{stem}.csv"
-            write_table(
-                root / path, summarise[stem](results[source]) if stem in summarise else results[source]
-            )
-            sources = [(METRICS / f"{source}.csv").as_posix()]
+            path, sources = PLOTS / f"{stem}.csv", [(METRICS / f"{source}.csv").as_posix()]
+            write_table(root / path, summarise(results[source]))
             items.append(Item("table", title, caption, path.as_posix(), sources, section))
 
-    table("claims", "The paper's claims", claims.OVERVIEW, "claims", "Results")
-    table("verdicts", "How each verdict was reached", claims.CAPTION, "claims", "Results")
-    table(
-        "table2",
-        "Table 2. Exact match of base models and subnetworks",
-        f"In percent, at the last checkpoint.{theirs * published}{spread}{skipped}",
-        "accuracy",
-        "Results",
-    )
-    table(
-        "categories",
-        "Base models on whole sets",
-        f"In percent. Unlike Table 2, this counts the sentences that masks learn from.{spread}",
-        "categories",
-        "Results",
-    )
-    for drawing in (*drawings(results), *sweep.drawings(results["sweep"])):
+    table("claims", "The paper's claims", _CLAIMS_CAPTION, "claims", summaries.claims_overview, "Results")
+    title = "How each verdict was reached"
+    table("verdicts", title, _VERDICTS_CAPTION, "claims", summaries.verdicts, "Results")
+    title = "Table 2. Exact match of base models and subnetworks"
+    caption = f"In percent, at the last checkpoint.{theirs * published}{spread}{skipped}"
+    table("table2", title, caption, "accuracy", partial(summaries.table2, published=published), "Results")
+    caption = f"In percent. Unlike Table 2, this counts the sentences that masks learn from.{spread}"
+    table("categories", "Base models on whole sets", caption, "categories", summaries.categories, "Results")
+
+    for drawing in drawings(results):
         if not drawing.rows.empty:
             stem, sources = PLOTS / drawing.stem, [(METRICS / f"{drawing.source}.csv").as_posix()]
             save(drawing.draw(drawing.rows), root / stem)
             caption = drawing.caption + _spread(drawing.rows)
             items.append(Item("figure", drawing.title, caption, stem.as_posix(), sources, drawing.section))
-    table(
-        "budget",
-        "Exact match by the mask's budget",
-        "Generalisation in percent, with test accuracy in brackets.",
-        "sweep",
-        "Controls",
-    )
-    table(
-        "erasers",
-        "What the erasers removed",
+
+    caption = "Generalisation in percent, with test accuracy in brackets."
+    table("budget", "Exact match by the mask's budget", caption, "sweep", summaries.budget, "Controls")
+    caption = (
         "In the subnetworks, over sites, tasks and seeds. A label is left if it keeps over a tenth of its "
-        "covariance with the activations.",
-        "sites",
-        "Controls",
+        "covariance with the activations."
     )
-    table(
-        "corpus",
-        "The corpus" + " beside the authors' data" * published,
-        "Mean length in tokens, and percentages of sentences by feature and by main clause.",
-        "corpus",
-        "Data",
-    )
+    table("erasers", "What the erasers removed", caption, "sites", summaries.erasers, "Controls")
+
+    title = "The corpus" + " beside the authors' data" * published
+    caption = "Mean length in tokens, and percentages of sentences by feature and by main clause."
+    table("corpus", title, caption, "corpus", summaries.corpus, "Data")
     results["unknown_words"] = results["unknown_words"].query("sentences_affected > 0")
-    table(
-        "unknown_words",
-        "Words that training never showed",
-        "A target with such a word cannot be matched.",
-        "unknown_words",
-        "Data",
-    )
+    title, caption = "Words that training never showed", "A target with such a word cannot be matched."
+    table("unknown_words", title, caption, "unknown_words", lambda rows: rows, "Data")
     write_contents(root / PLOTS, items)

@@ -1,24 +1,23 @@
 """Figures 4 to 9 of the paper, and those of the controls."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 
 import pandas as pd
 from matplotlib.figure import Figure
 
-from innerworks.report.compgen import categories
-from innerworks.report.compgen.charts import Chart
-from innerworks.report.compgen.names import name
+from innerworks.analysis.compgen.published import COMPGEN_MASK_BUDGET
+from innerworks.report.compgen.charts import Chart, category_chart
+from innerworks.report.compgen.names import WHOLE, display_name
+from innerworks.report.compgen.summaries import named_curves
 
 Results = Mapping[str, pd.DataFrame]
 
-FIRST_FIGURE = {"pp_iobj": 4, "pp_subj": 7}
+_FIRST_FIGURE = {"pp_iobj": 4, "pp_subj": 7}
 """The paper gives each pattern three figures: scrubbing, accuracy over training, scrubbing over training."""
-PATTERNS_PER_FIGURE = 6
-ERASED = "Concept erased"
-GENERALISATION = "Generalisation (%)"
+_PATTERNS_PER_FIGURE = 6
+_ERASED = "Concept erased"
+_GENERALISATION = "Generalisation (%)"
 
 
 @dataclass(frozen=True)
@@ -35,38 +34,33 @@ class Drawing:
 
 
 def drawings(results: Results) -> Iterator[Drawing]:
-    """Every figure, in the order of the page."""
+    """Give every figure, in the order of the page. One with a row for many patterns is cut into several."""
     for drawing in _drawings(results):
-        yield from _in_parts(drawing)
-
-
-def _in_parts(drawing: Drawing) -> Iterator[Drawing]:
-    """A figure has a row of panels per pattern, so that of a corpus with many is cut into several."""
-    patterns = drawing.rows["pattern"].dropna().unique() if "pattern" in drawing.rows else []
-    starts = range(0, len(patterns), PATTERNS_PER_FIGURE)
-    if len(starts) <= 1:
-        yield drawing
-        return
-    for number, start in enumerate(starts, start=1):
-        own = drawing.rows["pattern"].isin(patterns[start : start + PATTERNS_PER_FIGURE])
-        yield replace(
-            drawing,
-            stem=drawing.stem + f"_{number}" * (number > 1),
-            title=f"{drawing.title} ({number} of {len(starts)})",
-            rows=drawing.rows[own | drawing.rows["pattern"].isna()],
-        )
+        patterns = drawing.rows["pattern"].dropna().unique() if "pattern" in drawing.rows else []
+        starts = range(0, len(patterns), _PATTERNS_PER_FIGURE)
+        if len(starts) <= 1:
+            yield drawing
+            continue
+        for number, start in enumerate(starts, start=1):
+            own = drawing.rows["pattern"].isin(patterns[start : start + _PATTERNS_PER_FIGURE])
+            yield replace(
+                drawing,
+                stem=drawing.stem + f"_{number}" * (number > 1),
+                title=f"{drawing.title} ({number} of {len(starts)})",
+                rows=drawing.rows[own | drawing.rows["pattern"].isna()],
+            )
 
 
 def _drawings(results: Results) -> Iterator[Drawing]:
     whole = results.get("categories", pd.DataFrame())
-    if len(whole) and categories.WHOLE in set(whole["category"]):
+    if len(whole) and WHOLE in set(whole["category"]):
         yield Drawing(
             "by_category",
             "The whole generalisation set, by category",
             "The last base model on every generalisation sentence. A dashed line is the mean over them all. "
             "Semantic match ignores the order of conjuncts and the numbers given to variables.",
             "categories",
-            categories.chart,
+            category_chart,
             whole,
             "Results",
         )
@@ -84,6 +78,7 @@ def _drawings(results: Results) -> Iterator[Drawing]:
     )
     yield from _mask_controls(results)
     yield from _erasure_controls(results)
+    yield from _budgets(results.get("sweep", pd.DataFrame()))
 
 
 def _of_pattern(rows: pd.DataFrame, pattern: str) -> pd.DataFrame:
@@ -100,8 +95,8 @@ def _by_pattern(rows: pd.DataFrame) -> pd.DataFrame:
 
 def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
     def figure(offset: int, stem: str, title: str) -> tuple[str, str]:
-        number = f"Figure {FIRST_FIGURE[pattern] + offset}. " if pattern in FIRST_FIGURE else ""
-        return f"{stem}_{pattern}", f"{number}{name(pattern)}: {title}"
+        number = f"Figure {_FIRST_FIGURE[pattern] + offset}. " if pattern in _FIRST_FIGURE else ""
+        return f"{stem}_{pattern}", f"{number}{display_name(pattern)}: {title}"
 
     scrubbed = results["scrubbing"].query("pattern == @pattern and method == 'leace'")
     yield Drawing(
@@ -110,7 +105,7 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
         "constituency (const.) or dependency (dep.): all of it, or only modification by a PP (mod) "
         "or a relative clause (rc), in one position or in any.",
         "scrubbing",
-        Chart("concept", "model", ERASED, "gen", GENERALISATION).bars,
+        Chart("concept", "model", _ERASED, "gen", _GENERALISATION).bars,
         scrubbed[scrubbed["progress"] == 1],
         "Results",
     )
@@ -122,7 +117,9 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
         "The base model at each checkpoint, and a subnetwork found in that checkpoint.",
         "accuracy",
         Chart("epoch", "line", "Epoch").lines,
-        accuracy.assign(line=accuracy["model"].map(name) + ", " + accuracy["split"].map(name).str.lower()),
+        accuracy.assign(
+            line=accuracy["model"].map(display_name) + ", " + accuracy["split"].map(display_name).str.lower()
+        ),
         "Results",
     )
     subnetworks = scrubbed[scrubbed["model"] == "subnetwork"]
@@ -135,7 +132,7 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
         *figure(2, "scrubbing_dynamics", "scrubbing over training"),
         "The subnetwork of each checkpoint on generalisation sentences. Each line is a concept erased.",
         "scrubbing",
-        Chart("epoch", "line", "Epoch", "gen", GENERALISATION, rows="kind").lines,
+        Chart("epoch", "line", "Epoch", "gen", _GENERALISATION, rows="kind").lines,
         rows,
         "Results",
     )
@@ -200,7 +197,7 @@ def _erasure_controls(results: Results) -> Iterator[Drawing]:
             "The subnetwork on generalisation sentences. Only what LEACE costs beyond the random erasers "
             "can be put down to the concept.",
             "scrubbing",
-            Chart("concept", "method", ERASED, "gen", GENERALISATION).bars,
+            Chart("concept", "method", _ERASED, "gen", _GENERALISATION).bars,
             random,
         )
     yield Drawing(
@@ -209,7 +206,7 @@ def _erasure_controls(results: Results) -> Iterator[Drawing]:
         "The subnetwork on test sentences. A fall for a held-out position, which no test sentence uses, is "
         "damage beyond the concept.",
         "scrubbing",
-        Chart("concept", "method", ERASED, "test", "Test (%)").bars,
+        Chart("concept", "method", _ERASED, "test", "Test (%)").bars,
         random,
     )
     rivals = last[last["method"].isin(["leace", "default_svd_tol", "training_mode"])]
@@ -221,7 +218,7 @@ def _erasure_controls(results: Results) -> Iterator[Drawing]:
             "tolerance, which can leave a rare label in place; and with sampled gates and training's "
             "dropout, if any, left on.",
             "scrubbing",
-            Chart("concept", "method", ERASED, "gen", GENERALISATION).bars,
+            Chart("concept", "method", _ERASED, "gen", _GENERALISATION).bars,
             rivals,
         )
     sites = results["sites"].query("model == 'subnetwork' and method == 'leace'")
@@ -233,6 +230,30 @@ def _erasure_controls(results: Results) -> Iterator[Drawing]:
         "Area under the ROC curve in the subnetwork, on sentences that the erasers never saw: the mean over "
         "labels and sites. 0.5 is chance.",
         "sites",
-        Chart("concept", "when", ERASED, "area", "Probe AUC", top=1).bars,
+        Chart("concept", "when", _ERASED, "area", "Probe AUC", top=1).bars,
         probes.melt(keys, var_name="when", value_name="area").dropna(),
     )
+
+
+def _budget_chart(rows: pd.DataFrame) -> Figure:
+    long = rows.melt(["task", "seed", "line", "budget"], ["gen", "test"], "split", "exact_match")
+    chart = Chart("budget", "line", "Budget: the learning rate summed over the steps", rows="split")
+    figure = chart.lines(long)
+    for axes in figure.axes:
+        axes.axvline(COMPGEN_MASK_BUDGET, color="grey", linewidth=0.8, linestyle="--")
+        axes.annotate(" paper", (COMPGEN_MASK_BUDGET, 104), color="grey", size=7.5)
+    return figure
+
+
+def _budgets(sweep: pd.DataFrame) -> Iterator[Drawing]:
+    for pattern, rows in () if sweep.empty else named_curves(sweep).groupby("pattern", sort=False):
+        yield Drawing(
+            f"budget_{pattern}",
+            f"{display_name(pattern)}: what a mask learns, by its budget",
+            "Each line is one mask, scored as it learns at a constant rate. The wrong rule's generalisation "
+            f"is scored on its own targets. The dashed line is the paper's budget, {COMPGEN_MASK_BUDGET}. "
+            "A rule that the model holds should be learned sooner than a wrong one.",
+            "sweep",
+            _budget_chart,
+            rows,
+        )

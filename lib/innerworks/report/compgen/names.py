@@ -4,7 +4,12 @@ import re
 
 WHOLE = "whole-gen"
 """The `category` of the mean over all generalisation sentences."""
-NAMES = {
+MEASURES = {
+    "exact_match": "Exact match",
+    "order_invariant": "Order-invariant match",
+    "semantic_match": "Semantic match",
+}
+_NAMES = {
     "mt": "MT",
     "sp": "SP",
     "base": "Base",
@@ -25,14 +30,14 @@ NAMES = {
     "probe_after": "After erasure",
     "none": "nothing",
 }
-SHORT_KINDS = {"constituency": "const.", "dependency": "dep."}
+_SHORT_KINDS = {"constituency": "const.", "dependency": "dep."}
 
 
-def name(key: object) -> str:
-    """Patterns and concepts are known by their form, so new ones need no entry. Unknown names stay."""
+def display_name(key: object) -> str:
+    """Give the name that figures show for a key. Patterns and concepts are known by their form."""
     text = str(key)
     if re.fullmatch(r"[a-z]{2}_(subj|iobj|by)", text):
         return text.upper().replace("_", "-")
     if concept := re.fullmatch(r"([a-z]\w*)\.([\w+-]+)", text):
-        return f"{SHORT_KINDS.get(concept[1], concept[1])}\n{concept[2]}"
-    return NAMES.get(text, text)
+        return f"{_SHORT_KINDS.get(concept[1], concept[1])}\n{concept[2]}"
+    return _NAMES.get(text, text)

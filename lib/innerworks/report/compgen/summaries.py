@@ -1,14 +1,19 @@
-"""Tables for reading: Table 2 beside the published values, and summaries of the controls."""
+"""Tables for reading: Table 2 beside the published values, the verdicts, and summaries of the controls."""
 
-from __future__ import annotations
+from collections.abc import Mapping
+from typing import Any
 
 import pandas as pd
 
 from innerworks.analysis.compgen.published import COMPGEN_TABLE_2 as PUBLISHED
-from innerworks.report.compgen.names import name
+from innerworks.report.compgen.names import MEASURES, WHOLE, display_name
+
+_RULES = {"subnetwork": "Right rule", "wrong_rule": "Wrong rule", "random_layers": "Untrained layers"}
+_SETTINGS = {"penalty": "lambda", "learning_rate": "rate", "batch_size": "batch"}
+TEXT_COLUMNS = ("claim", "published", "pattern", "control", "reason")
 
 
-def over_seeds(values: pd.Series) -> str:
+def _over_seeds(values: pd.Series) -> str:
     """The mean, and with several seeds their sample standard deviation."""
     values = values.dropna()
     if values.empty:
@@ -17,7 +22,7 @@ def over_seeds(values: pd.Series) -> str:
 
 
 def table2(accuracy: pd.DataFrame, *, published: bool = True) -> pd.DataFrame:
-    """Exact match at the last checkpoint over the seeds, with or without the published values."""
+    """Make the paper's Table 2: exact match at the last checkpoint, with or without the published values."""
     last = (
         accuracy.query("progress == 1 and model in ('base', 'subnetwork')")
         .astype({"pattern": "string"})
@@ -30,12 +35,12 @@ def table2(accuracy: pd.DataFrame, *, published: bool = True) -> pd.DataFrame:
         theirs = PUBLISHED.get((task, pattern, split))
         rows.append(
             {
-                "Task": name(task),
-                "Model": f"{name(pattern)} subnetwork" if pattern else "Base",
-                "Sentences": name(split.removesuffix(".gen")),
-                "Exact match": over_seeds(seeds["exact_match"]),
+                "Task": display_name(task),
+                "Model": f"{display_name(pattern)} subnetwork" if pattern else "Base",
+                "Sentences": display_name(split.removesuffix(".gen")),
+                "Exact match": _over_seeds(seeds["exact_match"]),
                 "Published": "{:.1f} ± {:.1f}".format(*theirs) if theirs else "",
-                "Order-invariant match": over_seeds(seeds["order_invariant"]),
+                "Order-invariant match": _over_seeds(seeds["order_invariant"]),
                 "Seeds": len(seeds),
             }
         )
@@ -44,16 +49,16 @@ def table2(accuracy: pd.DataFrame, *, published: bool = True) -> pd.DataFrame:
 
 
 def erasers(sites: pd.DataFrame) -> pd.DataFrame:
-    """For the subnetworks, what each kind of eraser removed and left: over sites, seeds and tasks."""
+    """Sum up what each kind of eraser removed and left in the subnetworks, over sites, seeds and tasks."""
     rows = sites[sites["model"] == "subnetwork"].groupby(["pattern", "concept", "method"], sort=False)
     summary = rows.agg(
         rank=("rank", "mean"), labels_left=("labels_left", "mean"), left=("cross_covariance_after", "max")
     ).reset_index()
     return pd.DataFrame(
         {
-            "Pattern": summary["pattern"].map(name),
+            "Pattern": summary["pattern"].map(display_name),
             "Concept": summary["concept"],
-            "Eraser": summary["method"].map(name),
+            "Eraser": summary["method"].map(display_name),
             "Mean rank removed": summary["rank"].map("{:.1f}".format),
             "Mean labels left": summary["labels_left"].map("{:.1f}".format),
             "Largest cross-covariance left": summary["left"].map("{:.1e}".format),
@@ -62,8 +67,102 @@ def erasers(sites: pd.DataFrame) -> pd.DataFrame:
 
 
 def corpus(measures: pd.DataFrame) -> pd.DataFrame:
-    """A row per measure, and a column per split and corpus."""
+    """Describe the corpus, with a row per measure and a column per split and corpus."""
     measures = measures.sort_values("split", key=lambda s: s.map(list(s.unique()).index), kind="stable")
-    columns = measures["split"].str.removesuffix(".gen").map(name) + ", " + measures["corpus"]
+    columns = measures["split"].str.removesuffix(".gen").map(display_name) + ", " + measures["corpus"]
     wide = measures.assign(column=columns).pivot_table("value", "measure", "column", sort=False)
     return wide.round(1).reset_index().rename_axis(columns=None)
+
+
+def _title(row: Mapping[Any, Any]) -> str:
+    return f"{row['claim']}. {row['text']}"
+
+
+def _subject(row: Mapping[Any, Any]) -> str:
+    return f"{display_name(row['task'])}, {display_name(row['pattern'])}"
+
+
+def _ours(row: Mapping[Any, Any]) -> str:
+    if pd.isna(row["ours"]):
+        return ""
+    return f"{row['ours']:.1f}" + ("" if pd.isna(row["deviation"]) else f" ± {row['deviation']:.1f}")
+
+
+def _verdict(row: Mapping[Any, Any]) -> str:
+    return row["verdict"] + (f" ({_ours(row)})" if _ours(row) else "")
+
+
+def claims_overview(claims: pd.DataFrame) -> pd.DataFrame:
+    """List each claim and pattern, with each task's verdict and measure beside the published one."""
+    rows: dict[tuple[str, str], dict[str, str]] = {}
+    for row in claims.to_dict("records"):
+        start = {"Claim": _title(row), "Pattern": display_name(row["pattern"])}
+        shown = rows.setdefault((row["claim"], row["pattern"]), start)
+        task = display_name(row["task"])
+        shown |= {task: _verdict(row), f"{task}, published": row["published"]}
+    return pd.DataFrame(rows.values())
+
+
+def verdicts(claims: pd.DataFrame) -> pd.DataFrame:
+    """Show how each verdict was reached, with a row per claim, pattern and task."""
+    return pd.DataFrame(
+        {
+            "Claim": _title(row),
+            "Of": _subject(row),
+            "Verdict": row["verdict"] + ("" if pd.isna(row["reason"]) else f": {row['reason']}"),
+            "Measure": row["measure"],
+            "Published": row["published"],
+            "Ours": _ours(row),
+            "Interval": "" if pd.isna(row["ours"]) else f"{row['low']:.1f} to {row['high']:.1f}",
+            "Controls": row["control"],
+        }
+        for row in claims.to_dict("records")
+    )
+
+
+def verdicts_by_run(runs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
+    """Set several runs' tables of claims side by side: a column per run, with each verdict and measure."""
+    rows: dict[tuple[str, ...], dict[str, str]] = {}
+    for label, claims in runs.items():
+        for row in claims.to_dict("records"):
+            start = {"claim": _title(row), "of": _subject(row), "published": row["published"]}
+            shown = rows.setdefault((row["claim"], row["pattern"], row["task"]), start)
+            shown[label] = _verdict(row)
+    return pd.DataFrame([rows[key] for key in sorted(rows)], columns=["claim", "of", "published", *runs])
+
+
+def categories(rows: pd.DataFrame) -> pd.DataFrame:
+    """List the base models' scores on the whole generalisation set, on the test set and by category."""
+    place = rows["category"].map({WHOLE: 0, "test": 1}).fillna(2)
+    lines = [
+        {
+            "Task": display_name(task),
+            "Sentences": display_name(category),
+            "Count": seeds["sentences"].iloc[0],
+            **{title: _over_seeds(seeds[measure]) for measure, title in MEASURES.items()},
+        }
+        for (task, _, category), seeds in rows.groupby(["task", place, "category"])
+    ]
+    frame = pd.DataFrame(lines)
+    return frame.loc[:, frame.ne("").any()]
+
+
+def named_curves(sweep: pd.DataFrame) -> pd.DataFrame:
+    """Add to the sweep's table the column `line`, which names each row's curve for a legend."""
+    names = [
+        _RULES[row["model"]]
+        + ("" if pd.isna(varied := row["varied"]) else f", {_SETTINGS[varied]} {row[varied]:g}")
+        for row in sweep.to_dict("records")
+    ]
+    return sweep.assign(line=names)
+
+
+def budget(sweep: pd.DataFrame) -> pd.DataFrame:
+    """Tabulate the sweep: each curve's generalisation at each budget, with test accuracy in brackets."""
+    rows: dict[tuple, dict[str, str]] = {}
+    curves = named_curves(sweep).groupby(["task", "pattern", "line", "budget"])
+    for (task, pattern, line, budget), seeds in curves:
+        start = {"Task": display_name(task), "Pattern": display_name(pattern), "Mask": line}
+        row = rows.setdefault((task, pattern, line), start)
+        row[f"At {budget:.2g}"] = f"{_over_seeds(seeds['gen'])} ({_over_seeds(seeds['test'])})"
+    return pd.DataFrame(rows.values())

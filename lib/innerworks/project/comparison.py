@@ -1,4 +1,4 @@
-"""Each paper's Table 2 across several runs, with the published rows where they apply."""
+"""`innerworks compare`: each paper's Table 2 and verdicts across runs, with published rows that apply."""
 
 import re
 from collections.abc import Mapping, Sequence
@@ -14,13 +14,11 @@ from innerworks.analysis.compgen.published import COMPGEN_TABLE_2
 from innerworks.circuits.study.params import PAPER_TASKS, UNNAMED_GROUPS
 from innerworks.compgen.study.params import GRAMMAR
 from innerworks.core.files import write_table
-from innerworks.report.circuits import claims
-from innerworks.report.circuits.published import TABLE_2 as CIRCUITS_TABLE_2
-from innerworks.report.compgen import across
-from innerworks.report.compgen.names import WHOLE
-from innerworks.report.compgen.names import name as display_name
-from innerworks.report.differences import RunSummary as RunSummary
-from innerworks.report.differences import differing_code, differing_conditions, differing_params
+from innerworks.project.runs import RunSummary, differing_code, differing_conditions, differing_params
+from innerworks.report.circuits import summaries as circuits
+from innerworks.report.compgen import summaries as compgen
+from innerworks.report.compgen.charts import Chart
+from innerworks.report.compgen.names import WHOLE, display_name
 from innerworks.report.style import COLOURS, HATCHES, figure, save
 
 _PUBLISHED = "published"
@@ -28,6 +26,10 @@ _MEASURES = {"faithfulness": "Faithfulness", "iou": "IoU"}
 _CIRCUIT_KEYS = [f"{m}.{key}" for m in _MEASURES for key in ("calc_lang", "calc_calc", "p", "p_exact")]
 _MOST_PANELS = 8
 _PAPER_GROUPS = ["calculation", "language"]
+_STEMS = ("circuits", "circuits_claims", "compgen", "compgen_claims", "compgen_width")
+_WIDTH = "compgen.architecture.width"
+_REMAINDERS = ["constituency.iobj-mod", "dependency.iobj-mod"]
+_METHODS = ["leace", "random_whitened", "random_orthogonal"]
 
 
 def _with(study: str, runs: Sequence[RunSummary]) -> list[RunSummary]:
@@ -64,19 +66,6 @@ def _with_papers_ten(runs: Sequence[RunSummary]) -> list[RunSummary]:
     return expanded
 
 
-def _verdicts(runs: Sequence[RunSummary]) -> pd.DataFrame:
-    return claims.across({run.label: run.circuits_claims for run in runs if run.circuits_claims is not None})
-
-
-def _verdicts_text(runs: Sequence[RunSummary]) -> str:
-    if (table := _verdicts(runs)).empty:
-        return ""
-    with pd.option_context("display.max_colwidth", None):
-        text = table.set_index("claim").rename_axis(None).to_string(na_rep="-")
-    notes = [f"{run.label} has no verdicts." for run in runs if run.circuits_claims is None]
-    return "\n".join(["Circuits: the paper's claims, with each measure", text, *notes])
-
-
 def _has_papers_corpus(run: RunSummary) -> bool:
     return run.params.get("compgen.corpus.source") == GRAMMAR
 
@@ -89,7 +78,7 @@ def _unsolved(run: RunSummary, key: str = "calc_lang") -> list[str]:
     return list(tasks.task[tasks.group.isin(groups) & ~tasks.solved])
 
 
-def circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
+def _circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
     """Table 2 of the circuits paper: a row for each run, then the published ones if a run has its tasks."""
     keys = ["tasks_solved", *_CIRCUIT_KEYS]
     rows = [
@@ -103,11 +92,11 @@ def circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
         for run in _with("circuits", runs)
     ]
     if any(map(_has_papers_tasks, _with("circuits", runs))):
-        rows += CIRCUITS_TABLE_2.assign(run=_PUBLISHED).to_dict("records")
+        rows += circuits.TABLE_2.assign(run=_PUBLISHED).to_dict("records")
     return pd.DataFrame(rows).astype(dict.fromkeys([*keys, "tasks"], float))
 
 
-def compgen_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
+def _compgen_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
     """Exact match in percent: a row for each task, model and run, and a column for each set of sentences."""
     cells, comparable = [], set()
     for run in runs:
@@ -158,7 +147,7 @@ def _circuits_text(runs: Sequence[RunSummary]) -> str:
 
 
 def _groups_text(runs: Sequence[RunSummary]) -> str:
-    table = circuits_table(runs).set_index(["run", "model"])
+    table = _circuits_table(runs).set_index(["run", "model"])
     shown = table[_CIRCUIT_KEYS].map(lambda value: "- " if pd.isna(value) else f"{value:.3g} ")
     shown.insert(0, "solved", [*map(_solved, runs), *["-"] * (len(table) - len(runs))])
     notes = []
@@ -183,7 +172,7 @@ def _groups_text(runs: Sequence[RunSummary]) -> str:
 
 
 def _compgen_text(runs: Sequence[RunSummary]) -> str:
-    table = compgen_table(runs)
+    table = _compgen_table(runs)
     scores = table.set_index(["task", "model", "run"]).astype(float).rename(columns=display_name)
     notes = [
         f"{run.label} is not known to use the built-in grammar: the published rows do not apply."
@@ -195,7 +184,7 @@ def _compgen_text(runs: Sequence[RunSummary]) -> str:
 
 
 def headlines(runs: Sequence[RunSummary]) -> str:
-    """Table 2 of each study that a run has, as text."""
+    """Set out Table 2 of each study that one of the runs has, as text."""
     texts = {"circuits": _circuits_text, "compgen": _compgen_text}
     return "\n\n".join(text(having) for study, text in texts.items() if (having := _with(study, runs)))
 
@@ -230,9 +219,7 @@ def _draw(
 
 
 def _write_circuits(runs: Sequence[RunSummary], out: Path) -> None:
-    if not (verdicts := _verdicts(runs)).empty:
-        write_table(out / "circuits_claims.csv", verdicts)
-    table = circuits_table(runs := _with_papers_ten(runs))
+    table = _circuits_table(runs := _with_papers_ten(runs))
     write_table(out / "circuits.csv", table)
     if all(map(_is_listed_by_task, runs)):
         return
@@ -250,8 +237,8 @@ def _write_circuits(runs: Sequence[RunSummary], out: Path) -> None:
 
 
 def _write_compgen(runs: Sequence[RunSummary], out: Path) -> None:
-    across.write_across(runs, out)
-    table = compgen_table(runs)
+    _write_width(runs, out)
+    table = _compgen_table(runs)
     write_table(out / "compgen.csv", table)
     scores = table.set_index(["task", "model", "run"]).astype(float)
     labels = [*(run.label for run in runs), *[_PUBLISHED] * any(map(_has_papers_corpus, runs))]
@@ -286,12 +273,55 @@ def _means_by_task(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, dict
     }
 
 
+def _circuits_verdicts(runs: Sequence[RunSummary], out: Path) -> str:
+    """Write the verdicts of the runs that have any, and return them as text."""
+    judged = {run.label: run.circuits_claims for run in runs if run.circuits_claims is not None}
+    if (table := circuits.verdicts_by_run(judged)).empty:
+        return ""
+    write_table(out / "circuits_claims.csv", table)
+    with pd.option_context("display.max_colwidth", None):
+        text = table.set_index("claim").rename_axis(None).to_string(na_rep="-")
+    notes = [f"{run.label} has no verdicts." for run in runs if run.label not in judged]
+    return "\n".join(["Circuits: the paper's claims, with each measure", text, *notes])
+
+
+def _compgen_verdicts(runs: Sequence[RunSummary], out: Path) -> str:
+    judged = {run.label: run.claims for run in runs if run.claims is not None}
+    if (table := compgen.verdicts_by_run(judged)).empty:
+        return ""
+    write_table(out / "compgen_claims.csv", table)
+    text = table.set_index(["claim", "of"]).to_string(na_rep="-")
+    notes = [f"{run.label} was made before verdicts were computed." for run in runs if run.claims is None]
+    return "\n".join(["Compositional generalisation: the paper's claims, with each measure", text, *notes])
+
+
+def _write_width(runs: Sequence[RunSummary], out: Path) -> None:
+    """If the runs differ in width: what each PP-IOBJ subnetwork keeps without iobj-mod, beside controls."""
+    parts = []
+    for run in runs:
+        if run.scrubbing is not None and _WIDTH in run.params:
+            last = run.scrubbing.query("model == 'subnetwork' and pattern == 'pp_iobj' and progress == 1")
+            whole = last.query("concept == 'none' and method == 'leace'").assign(method="none")
+            erased = last[last["concept"].isin(_REMAINDERS) & last["method"].isin(_METHODS)]
+            rows = pd.concat([*(whole.assign(concept=c) for c in erased["concept"].unique()), erased])
+            parts.append(rows.assign(run=run.label, width=run.params[_WIDTH]))
+    if parts and (rows := pd.concat(parts))["width"].nunique() > 1:
+        columns = ["run", "width", "task", "seed", "concept", "method", "sentences", "gen"]
+        rows = rows[columns].sort_values("width", kind="stable")
+        write_table(out / "compgen_width.csv", rows)
+        shown = rows.assign(
+            run=rows["width"].astype(str) + "\n" + rows["run"].str.removeprefix("results/"),
+            concept=rows["concept"].map(lambda concept: display_name(concept).replace("\n", " ")),
+            method=rows["method"].replace({"none": "Nothing erased"}),
+        )
+        chart = Chart("run", "method", "Width, and run", "gen", "Generalisation (%)", rows="concept")
+        save(chart.bars(shown), out / "compgen_width")
+
+
 def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     """Write the tables and figures into `out`, and return the tables as text."""
     # What an earlier comparison left would pass for part of this one.
-    for stem, suffix in product(
-        ("circuits", "circuits_claims", "compgen", *across.STEMS), ("csv", "png", "svg")
-    ):
+    for stem, suffix in product(_STEMS, ("csv", "png", "svg")):
         (out / f"{stem}.{suffix}").unlink(missing_ok=True)
     for study, write in (("circuits", _write_circuits), ("compgen", _write_compgen)):
         if having := _with(study, runs):
@@ -301,8 +331,8 @@ def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     write_table(out / "conditions.csv", conditions)
     parts = [
         headlines(runs),
-        _verdicts_text(_with("circuits", runs)),
-        across.verdicts_text(_with("compgen", runs)),
+        _circuits_verdicts(_with("circuits", runs), out),
+        _compgen_verdicts(_with("compgen", runs), out),
     ]
     if not params.empty:
         parts.append(f"Params that differ\n{params.to_string(index=False, max_colwidth=40)}")

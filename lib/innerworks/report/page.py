@@ -1,4 +1,4 @@
-"""Gather what each study's contents.json lists, and fill the template."""
+"""One self-contained HTML page of the studies' figures and tables, and of what lies behind each."""
 
 import base64
 import json
@@ -10,8 +10,9 @@ import jinja2
 import pandas as pd
 
 from innerworks.core.files import content_hash, read_table, reading, write_text
+from innerworks.pipeline.record import flatten
 from innerworks.report.contents import Item, read_contents
-from innerworks.report.provenance import STUDIES, Entry, flatten, folder_reader, read_record
+from innerworks.report.provenance import STUDIES, Entry, folder_reader, read_record
 
 MAX_ROWS = 400
 _LARGE_SVG = 300_000
@@ -29,14 +30,17 @@ def write_page(
     params: Mapping[str, Any] | None = None,
     data: Mapping[str, str] | None = None,
 ) -> Path:
-    """Write `root`/plots/report.html from `root`/plots/STUDY/contents.json and the files that it names.
-
-    Each study's figures link to its record.
+    """Write plots/report.html, with what each plots/STUDY/contents.json lists and each study's record.
 
     Args:
+        root: The project or run folder that holds plots/ and metrics/.
+        studies: The studies to show: "circuits", "compgen" or both.
         stages: The entries of dvc.lock, from which a run without a record is traced.
         params: More settings to show.
         data: More hashes of inputs to show, by name.
+
+    Returns:
+        The path of the page.
     """
     chapters = []
     for study in studies:
@@ -58,7 +62,7 @@ def write_page(
         )
 
     environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
