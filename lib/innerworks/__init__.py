@@ -1,4 +1,4 @@
-"""Two studies of what happens inside Transformers: `circuits` and `compgen`."""
+"""Two studies of what happens inside Transformers: `circuits` and `compgen`. `probing` suits any model."""
 
 from innerworks import moved
 
