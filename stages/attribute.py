@@ -3,10 +3,9 @@
 import sys
 
 from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.params import CircuitsFile
-from innerworks.circuits.study.plans import require_plan
 from innerworks.core.environment import environment
 from innerworks.core.files import write_json
 from innerworks.core.workers import is_leader
@@ -15,8 +14,7 @@ from innerworks.pipeline.stage import Run, run_stage
 
 def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/scores/TASK.safetensors, and the environment that gave them."""
-    (task,), study = run.args, Study(run.params.circuits)
-    require_plan(study, "scoring")
+    (task,), study = run.args, Study(run.params.circuits).as_planned("scoring")
     model = PinnedModel.read(study.model).load(run.device, compare=False)  # other stages compare
     run.announce(model.dtype)
     find_scores(study, task, model, run.checkpoint("scores"))

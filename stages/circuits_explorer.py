@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.params import CircuitsFile
 from innerworks.core.files import read_json, write_text
 from innerworks.pipeline.stage import Run, run_stage
 

@@ -1,14 +1,13 @@
 """Write down the settings that params.yaml may leave out, for later stages to depend on."""
 
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.params import CircuitsFile
-from innerworks.circuits.study.plans import write_plans
 from innerworks.pipeline.stage import Run, run_stage
 
 
 def main(run: Run[CircuitsFile]) -> None:
     """Write data/circuits/plan."""
-    write_plans(Study(run.params.circuits))
+    Study(run.params.circuits).write_plans()
 
 
 if __name__ == "__main__":

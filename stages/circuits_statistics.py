@@ -1,8 +1,8 @@
 """Turn scores and measurements into the tables and headline metrics of the circuits study."""
 
 from innerworks.analysis.circuits.summary import summarise
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
-from innerworks.circuits.study.params import CircuitsFile
 from innerworks.pipeline.lineage import trace
 from innerworks.pipeline.stage import Run, run_stage
 

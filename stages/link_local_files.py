@@ -1,6 +1,6 @@
 """Link to the local weights and word problems that the params name, so that DVC can watch them."""
 
-from innerworks.circuits.study.params import CircuitsFile
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.pipeline.local_files import link_local_files
 from innerworks.pipeline.stage import Run, run_stage
 

@@ -1,9 +1,9 @@
 """Draw the built-in tasks' pairs for the model's tokenizer."""
 
 from innerworks.circuits.models.pinning import PinnedModel
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.params import CircuitsFile
-from innerworks.circuits.tasks.built_in import built_in_pairs
+from innerworks.circuits.study.pairs import built_in_pairs
 from innerworks.pipeline.stage import Run, run_stage
 
 

@@ -2,10 +2,10 @@
 
 from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.pairfiles import read_pairs
-from innerworks.circuits.pairfiles.own_task import fit_to_model
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.params import CircuitsFile
-from innerworks.circuits.tasks.halving import split_pairs
+from innerworks.circuits.study.pairs import fit_to_model
+from innerworks.circuits.tasks.pairset import split_pairs
 from innerworks.core.files import content_hash
 from innerworks.pipeline.stage import Run, run_stage
 

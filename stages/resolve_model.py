@@ -1,9 +1,9 @@
 """Pin the model and load it once. A model that cannot be used stops the pipeline here."""
 
 from innerworks.circuits.models.pinning import PinnedModel
-from innerworks.circuits.study.checks import check_questions, require_edges, require_room_for_study
+from innerworks.circuits.study.checks import check_against_graph, require_room_for_study
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
-from innerworks.circuits.study.params import CircuitsFile
 from innerworks.core.errors import InputError
 from innerworks.core.workers import is_leader
 from innerworks.pipeline.stage import Run, run_stage
@@ -21,8 +21,7 @@ def main(run: Run[CircuitsFile]) -> None:
         raise InputError(f"{error}{presets}") from error
     run.announce(model.dtype)
     require_room_for_study(model, params.circuits)
-    require_edges(model.graph, params.circuits.share)
-    check_questions(params.circuits, model.graph)
+    check_against_graph(params.circuits, model.graph)
     if is_leader():
         pinned.save(Study(params.circuits).model)
         set_aside_removed_tasks(params)  # early, so that later stages find their earlier runs in DVC's cache

@@ -1,10 +1,13 @@
 """Recompute a few pairs' scores through TransformerLens hooks, and record how far the engine is from them."""
 
-from innerworks.circuits import messages
+import logging
+
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.circuits.study.layout import Study, set_aside_removed_tasks
-from innerworks.circuits.study.params import CircuitsFile
 from innerworks.core.files import write_json
 from innerworks.pipeline.stage import Run, run_stage
+
+logger = logging.getLogger("innerworks.stages")
 
 
 def is_off(run: Run[CircuitsFile]) -> bool:
@@ -29,9 +32,9 @@ def main(run: Run[CircuitsFile]) -> None:
     run.announce(model.dtype)
     record = deviation(model, pairs.find[: params.verify_pairs], params.steps, task_metric(model, pairs))
     if "skipped" in record:
-        messages.log_unverified(record["skipped"])
+        logger.warning("The check against TransformerLens was skipped. %s", record["skipped"])
     elif not record["agrees"]:
-        messages.log_disagreement(record)
+        logger.warning("The engine and TransformerLens DISAGREE on this model: %s", record)
     if is_leader():
         write_json(study.verification, "verification", record)
 

@@ -12,6 +12,7 @@ from typing import Annotated, Any
 import typer
 from typer import Argument, Option
 
+from innerworks.circuits.study.controls import CONTROLS
 from innerworks.core.errors import InputError, show_messages
 
 app = typer.Typer(
@@ -204,8 +205,8 @@ def circuits(
         list[str] | None,
         Option(
             metavar="NAME[=COUNT]",
-            help="sizes (the curve over size), necessity, learned, second_scorer, mean_ablation, "
-            "equal_faithfulness=0.8, exact_edges=COUNT or random_circuits=COUNT. Repeatable.",
+            help=", ".join(f"{name}={c.example}" if c.example else name for name, c in CONTROLS.items())
+            + " or random_circuits=COUNT. Repeatable.",
         ),
     ] = None,
 ) -> None:

@@ -21,7 +21,7 @@ MOVED = {
         "circuits.backends.base",
         "circuits.backends.native.weights",
     ],
-    "circuits.measurements": ["circuits.study.measurements"],
+    "circuits.measurements": ["circuits.study.measuring"],
     "circuits.source": ["circuits.models.pinning"],
     "compgen.accuracy": ["compgen.analysis.accuracy"],
     "compgen.batches": ["compgen.seq2seq.batches"],

@@ -18,17 +18,16 @@ from innerworks.circuits.backends.base import Model
 from innerworks.circuits.methods.preview import preview
 from innerworks.circuits.metrics import OfLogits, choose_metric
 from innerworks.circuits.models.pinning import PinnedModel
-from innerworks.circuits.pairfiles.own_task import fit_to_model
 from innerworks.circuits.pairs import Pair
-from innerworks.circuits.study.checks import check_questions, require_edges
-from innerworks.circuits.study.controls import CONTROLS
+from innerworks.circuits.study.checks import check_against_graph
+from innerworks.circuits.study.controls import CONTROLS, CircuitsSection, ControlsSection
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.measuring import Experiment, cross_task, record
+from innerworks.circuits.study.measuring import Experiment, cross_task, save_measured
+from innerworks.circuits.study.pairs import fit_to_model
 from innerworks.circuits.study.params import (
     UNNAMED_GROUPS,
     CircuitsParams,
-    ControlParams,
     LearningParams,
     MetricName,
     OwnTask,
@@ -36,11 +35,12 @@ from innerworks.circuits.study.params import (
     ScorerName,
     StatisticsParams,
 )
-from innerworks.circuits.study.questions import answer
-from innerworks.circuits.tasks.halving import split_pairs
+from innerworks.circuits.study.questions import answer_questions
+from innerworks.circuits.tasks.pairset import split_pairs
 from innerworks.core.devices import choose_device
 from innerworks.core.errors import InputError, InputWarning
 from innerworks.core.files import read_json, value_hash, write_json, write_text
+from innerworks.core.fingerprint import fingerprint
 from innerworks.core.heap import reuse_freed_memory
 from innerworks.core.resume import Checkpoint
 from innerworks.project.redraw import redraw
@@ -50,18 +50,15 @@ from innerworks.report.explorer import write_page
 
 _PREVIEWED, _SHOWN = 32, 3  # pairs of a task that are tried before the work, and rows of them that are shown
 _UNFINISHED = "unfinished"
-_CHEAP_CONTROLS = {
-    "random_circuits": 1,
-    "core": 0.8,
-    "sizes": False,
-    "second_scorer": False,
-    "mean_ablation": False,
-    "exact_edges": 0,
+_CHEAP_CONTROLS = {"random_circuits": 1, "core": 0.8} | {
+    n: c.default for n, c in CONTROLS.items() if c.required
 }
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f]')
 
 
-def _check(tasks: Mapping[str, object], groups: Mapping[str, str], steps: int, share: float) -> None:
+def _check_arguments(
+    tasks: Mapping[str, object], groups: Mapping[str, str], steps: int, share: float
+) -> None:
     if not tasks:
         raise InputError("There are no tasks.")
     if bad := [name for name in tasks if not name or _NOT_IN_FILE_NAMES.search(name)]:
@@ -74,7 +71,7 @@ def _check(tasks: Mapping[str, object], groups: Mapping[str, str], steps: int, s
         )
 
 
-def _claim(out: Path, call: str | None = None) -> None:
+def _claim_folder(out: Path, call: str | None = None) -> None:
     """Refuse a folder that holds anything but an unfinished study; given `call`, also one of another call."""
     marker = out / _UNFINISHED / "call.json"
     if not marker.exists() and out.exists() and (not out.is_dir() or any(out.iterdir())):
@@ -118,17 +115,14 @@ def _params(
 ) -> CircuitsParams:
     """The params of a study of own tasks alone.
 
-    They skip the validation of params.yaml, whose task names must also suit a shell command.
-
-    Args:
-        options: Keys of `OwnTask`, for every task.
-        settings: Keys of `CircuitsParams`.
+    They skip the validation of params.yaml, whose task names must also suit a shell command. `options` are
+    keys of `OwnTask`, for every task, and `settings` keys of `CircuitsParams`.
     """
     compared = [*dict.fromkeys([*groups.values(), *UNNAMED_GROUPS])][:2]
     own = {name: {"group": groups.get(name, "ungrouped"), **options} for name in tasks}
     for name in (name for name, pairs in tasks.items() if any(pair.verbatim for pair in pairs)):
         own[name]["verbatim"] = True
-    params = CircuitsParams.model_construct(
+    params = CircuitsSection.model_construct(
         tasks=[],
         own_tasks={name: OwnTask.model_construct(**keys) for name, keys in own.items()},
         seed=0,
@@ -143,7 +137,7 @@ def _params(
     return params
 
 
-def _content(pairs: Sequence[Pair]) -> str:
+def _pairs_hash(pairs: Sequence[Pair]) -> str:
     """A hash of what the pairs say, wherever they were read from."""
     return value_hash([asdict(pair) | {"origin": ""} for pair in pairs])
 
@@ -180,11 +174,10 @@ def _measure(
     for number, task in enumerate(study.tasks):
         find_scores(study, task, model, kept.child(f"scores-{number}"), own_metric)
     experiment = replace(Experiment.read(study, model, kept.child("measurements")), own_metric=own_metric)
-    record(study, cross_task(experiment), model.device)
-    for name, control in CONTROLS.items():
-        if control.is_on(study.params):
-            record(study, control.measure(experiment), model.device, name)
-    return answer(experiment, study.answers)
+    save_measured(study, cross_task(experiment), model.device)
+    for control in study.params.controls_on:
+        save_measured(study, control.measure(experiment), model.device, control.name)
+    return answer_questions(experiment, study.answers)
 
 
 def run_circuits(
@@ -208,26 +201,45 @@ def run_circuits(
     questions: Mapping[str, Any] | None = None,
     show: Callable[[str], object] = lambda text: None,
 ) -> Path:
-    """Write `scores/`, `metrics/` and `plots/` under `out`, and return the path of the HTML page.
+    """Find each task's circuit, run every circuit on every task, and write tables, figures and a page.
 
-    Half of each task's pairs find its circuit, and the other half evaluate circuits. If the work is
-    killed, the same call takes it up again.
+    Half of each task's pairs find its circuit, and the other half evaluate circuits. If the work is killed,
+    the same call takes it up again. A call with another model, other pairs, other options or an edited
+    metric is refused in that folder.
+
+        tasks = {name: circuits.read_pairs(f"{name}.csv") for name in ("agreement", "pronouns")}
+        page = run_circuits("distilbert/distilgpt2", tasks, "my-study", controls={"necessity": True})
 
     Args:
-        groups: Each task's group. The first two groups that are named are compared.
+        model: A Hugging Face id or a folder. A model in memory must be saved first.
+        tasks: Each task's pairs, four or more, under a name that can be a file's.
+        out: A new or empty folder for `scores/`, `metrics/` and `plots/`. Nothing is overwritten.
+        groups: Each task's group. Overlap within the first group that is named is tested against its overlap
+            with the second, which takes two tasks in the first.
+        steps: The steps of integrated gradients. Each costs a forward and a backward pass.
+        share: The share of all edges that make a circuit.
+        device: "auto", "cpu", "cuda" or "cuda:N".
         skip_unusable: Leave out the pairs that the model's tokenizer cannot align, and count them.
-        chat: Wrap the prompts in the model's chat template, as `in_chat` does with `reply`.
-        first_token: As in `load_model`.
-        scorer, metric, learning, controls, questions: As the keys of those names in params.yaml. The metric
-            may also be a function, as for `attribute`.
+        chat: Wrap the prompts in the model's chat template.
+        reply: With `chat`, the text that starts the model's reply, such as "The answer is".
+        first_token: Start every prompt with a special token, even if the tokenizer has no BOS.
+        scorer: "eap-ig", "eap" or "midpoint", which attribute, or "match" or "maximise", which learn.
+        metric: "logit_diff", "prob_diff", "kl", or a function from the last tokens' logits and their pairs to
+            a number per pair. "auto" is the first, or the second for a task with sets of answers.
         edges: A circuit's size as a number of edges, in place of `share`.
+        learning: Adam's `steps`, `batch_size` and `rate`, wherever scores are learned.
+        controls: Keys of `circuits.controls` in params.yaml. The costly controls are off unless named.
+        questions: Keys of `circuits.questions`, such as `{"smallest": 0.85}`. Answers go to `answers/`.
         show: Such as `print`. It gets a preview of each task before the work, and the main numbers after.
+
+    Returns:
+        The path of the HTML page. docs/circuits.md explains its tables, and the keys of params.yaml.
     """
     if not isinstance(model, str | Path):
         raise InputError("A study records its model's files. Call `save_pretrained`, and pass that folder.")
     model, out, groups = str(model), Path(out), groups or {}
-    _check(tasks, groups, steps, share)
-    _claim(out)
+    _check_arguments(tasks, groups, steps, share)
+    _claim_folder(out)
     if reply and not chat:
         raise InputError("`reply` (--reply) starts a chat model's reply, so it needs `chat` (--chat).")
     _warn_of_idle_groups(groups)
@@ -244,7 +256,7 @@ def run_circuits(
         scorer=_valid(ScorerName, "scorer", scorer),
         metric="auto" if own_metric else _valid(MetricName, "metric", metric),
         learning=_valid(LearningParams, "learning", dict(learning or {})),
-        controls=_valid(ControlParams, "controls", _CHEAP_CONTROLS | dict(controls or {})),
+        controls=_valid(ControlsSection, "controls", _CHEAP_CONTROLS | dict(controls or {})),
         questions=_valid(QuestionParams, "questions", dict(questions or {})),
     )
     for name, rows in tasks.items():
@@ -254,23 +266,21 @@ def run_circuits(
     pinned, loaded = PinnedModel.resolve_and_load(model, None, "auto", where, first_token=first_token)
     if edges is not None:
         params = params.model_copy(update={"share": _share_of(edges, loaded.graph.edges)})
-    require_edges(loaded.graph, params.share)
-    check_questions(params, loaded.graph)
-    halves, metrics = {}, []
+    check_against_graph(params, loaded.graph)
+    halves = {}
     for name, rows in tasks.items():  # a bad pair is named before anything is written
         with _warning_once(name):
             fitted = fit_to_model(rows, params.own_tasks[name], loaded.tokenizer, loaded.max_tokens)
-            aligned = loaded.align(fitted)
-            chosen = choose_metric(aligned, None if metric == "auto" else metric)
-            metrics.append(chosen.fingerprint(loaded, aligned) if chosen.fingerprint else chosen.name)
+            chosen = choose_metric(loaded.align(fitted), None if metric == "auto" else metric)
             examples = summaries.legible(
                 preview(loaded, fitted[:_PREVIEWED]).head(_SHOWN), prompt_length=90 if chat else 40
             )
             show(f"{name}: {len(fitted)} pairs, scored by {chosen.name}\n{examples.to_string(index=False)}")
-        halves[name] = split_pairs(name, fitted, params.seed, {"name": name, "sha256": _content(rows)})
+        halves[name] = split_pairs(name, fitted, params.seed, {"name": name, "sha256": _pairs_hash(rows)})
 
     shown = _as_yaml_keys(params) | ({"metric": chosen.name} if own_metric else {})
-    _claim(out, value_hash([asdict(loaded.identity), shown, metrics, list(map(_content, tasks.values()))]))
+    contents = [(name, pairs.source["sha256"]) for name, pairs in halves.items()]
+    _claim_folder(out, fingerprint(asdict(loaded.identity), shown, contents, metric))
     study = Study.in_folder(params, out)
     pinned.save(study.model)
     for name, pairs in halves.items():
@@ -278,10 +288,8 @@ def run_circuits(
     with warnings.catch_warnings(action="ignore", category=InputWarning):  # the previews have given them
         answers = _measure(study, loaded, Checkpoint(out / _UNFINISHED), own_metric)
     summarise(study)
-    write_text(
-        out / "params.yaml",
-        json.dumps({"model": model, "circuits": shown}, indent=2, ensure_ascii=False) + "\n",
-    )
+    settings = json.dumps({"model": model, "circuits": shown}, indent=2, ensure_ascii=False)
+    write_text(out / "params.yaml", settings + "\n")
     page = redraw(out)
     if params.questions.explorer:
         write_page(page.with_name("explorer.html"), read_json(study.answers / "explorer.json", "explorer"))

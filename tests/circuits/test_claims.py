@@ -9,17 +9,15 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.analysis.circuits.ceilings import iou_by_pairs
-from innerworks.analysis.circuits.crossing import Crossing
+from innerworks.analysis.circuits.crossing import Crossing, Relabellings
+from innerworks.analysis.circuits.findings import Findings, iou_by_pairs
 from innerworks.analysis.circuits.groups import exact_test
-from innerworks.analysis.circuits.intervals import node_iou_matrix
-from innerworks.analysis.circuits.relabelling import Relabellings
-from innerworks.analysis.circuits.tabulating import Findings
 from innerworks.analysis.circuits.verdicts import holm, judge_claims
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.scores import Scores
 from innerworks.circuits.study.controls import CONTROLS
-from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.study.intervals import node_iou_matrix
+from innerworks.circuits.study.measuring import Measurements
 from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.circuits.tasks.pairset import PairSet

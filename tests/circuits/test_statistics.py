@@ -4,9 +4,9 @@ import numpy as np
 import pytest
 
 from innerworks.analysis.circuits.groups import cells, compare, exact_test, mann_whitney, normalise
-from innerworks.analysis.circuits.intervals import Bootstrap, Estimate, competence, split_half_iou
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.scores import Scores
+from innerworks.circuits.study.intervals import Bootstrap, Estimate, competence, split_half_iou
 
 FOUR, SIX = [0, 1, 2, 3], [4, 5, 6, 7, 8, 9]
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from innerworks.analysis.circuits.tabulating import Findings
+from innerworks.analysis.circuits.findings import Findings
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.scores import Scores
-from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.study.measuring import Measurements
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.compgen.study.params import GRAMMAR

@@ -9,9 +9,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 from transformers import AutoTokenizer
 
-from innerworks.circuits.pairfiles import limits, read_pairs, usable_pairs
-from innerworks.circuits.pairfiles.own_task import fit_to_model
+from innerworks.circuits.pairfiles import read_pairs, usable_pairs
+from innerworks.circuits.pairfiles import rows as row_limits
 from innerworks.circuits.pairs import Pair, align
+from innerworks.circuits.study.pairs import fit_to_model
 from innerworks.circuits.study.params import OwnTask
 from innerworks.core.errors import InputError
 
@@ -93,7 +94,7 @@ def test_repeated_pairs_are_kept_with_a_warning(words):
 
 
 def test_the_limit_on_rows_leaves_out_the_header(file, monkeypatch):
-    monkeypatch.setattr(limits, "MAX_ROWS", 3)
+    monkeypatch.setattr(row_limits, "MAX_ROWS", 3)
     file.write_text(HEAD + f"{GOOD}\n" * 3)
     assert len(read_pairs(file)) == 3
     file.write_text(HEAD + f"{GOOD}\n" * 4)

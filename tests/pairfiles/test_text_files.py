@@ -7,7 +7,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.circuits.pairfiles import limits, read_pairs
+from innerworks.circuits.pairfiles import read_pairs
+from innerworks.circuits.pairfiles import rows as row_limits
 from innerworks.circuits.pairs import Pair
 from innerworks.core.errors import InputError
 
@@ -200,7 +201,7 @@ def test_missing_and_huge_files(tmp_path):
     with pytest.raises(InputError, match="Cannot read the pair file"):
         read_pairs(file)
     with file.open("wb") as stream:
-        stream.truncate(2 * limits.MAX_BYTES)
+        stream.truncate(2 * row_limits.MAX_BYTES)
     with pytest.raises(InputError, match="200 MB; the limit"):
         read_pairs(file)
 

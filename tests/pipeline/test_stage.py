@@ -17,7 +17,7 @@ SCRIPT = """
 import os, resource, signal
 from pathlib import Path
 import torch
-from innerworks.circuits.study.params import CircuitsFile
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.core import workers
 from innerworks.core.files import write_text
 from innerworks.pipeline.stage import run_stage

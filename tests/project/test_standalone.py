@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from innerworks import circuits, standalone
-from innerworks.analysis.circuits import tabulating, task_tables
+from innerworks.analysis.circuits import findings
 from innerworks.circuits.study.params import OwnTask
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.core.errors import InputError
@@ -43,8 +43,7 @@ def in_folder(tmp_path, monkeypatch):
 
 @pytest.mark.filterwarnings("ignore::innerworks.core.errors.InputWarning")
 def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypatch):
-    for module in (tabulating, task_tables):
-        monkeypatch.setattr(module, "NEGLIGIBLE", 1.0)
+    monkeypatch.setattr(findings, "NEGLIGIBLE", 1.0)
     options = "--out o --share 0.3 --steps 1 --device cpu --skip-unusable --chat --reply the"
     shell.innerworks("circuits", "model", "sva.csv", *options.split())
     before, *after = capsys.readouterr().out.split("\n\n")

@@ -12,9 +12,8 @@ import torch
 
 from innerworks import circuits, compgen
 from innerworks.circuits.backends.native.memory import weight_bytes
-from innerworks.circuits.methods.baselines import MIB_SHARES
-from innerworks.circuits.methods.learning import OBJECTIVES
 from innerworks.circuits.pairs import common_length
+from innerworks.circuits.study.controls import CONTROLS
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.core.devices import total_memory
 from innerworks.core.params import read_yaml
@@ -27,7 +26,6 @@ Values = dict[str, Any]
 
 _TOKEN = re.compile(r"[^\W\d]+|\S")  # a word, a digit or a sign: no tokenizer is at hand offline
 _GSM_PLUS_TOKENS = 57  # from the first difference on: the mean of its testmini pairs in SmolLM2's tokens
-_SIZES_TRIED = 20  # about so many circuits that cost a whole run, in the search for one of equal faithfulness
 _TIMED_TOKENS = 8  # of a timed pair, likewise
 _TIMED_WEIGHTS = {"cpu": 6e7, "cuda": 2e9}  # a larger model is timed on its first layers
 
@@ -54,22 +52,11 @@ def circuits_work(values: Values) -> dict[str, float]:
     """Tokens that are attributed at the profile's number of steps, and tokens that are run once."""
     tasks, pairs, controls = len(values["tasks"]), values["pairs"], values["controls"]
     tokens = sum(varying_tokens(task, pairs) for task in values["tasks"])
-    matrix = tasks + 2  # every task's circuit, the clean run and the corrupted one
-    runs = matrix + 1 + controls["random_circuits"]  # the one is the shared core
-    repeats = ("second_scorer", "mean_ablation", "necessity", "learned", "equal_faithfulness")
-    runs += matrix * sum(bool(controls[name]) for name in repeats)
-    runs += controls["necessity"] * controls["random_circuits"] + controls["reworded"] * 8
-    runs += bool(controls["equal_faithfulness"]) * _SIZES_TRIED
-    found = pairs["find"] * (1 + controls["second_scorer"] / values["steps"] + controls["reworded"])
-    match = OBJECTIVES["match"]  # a pair costs a learning step about what it costs EAP-IG
-    found += controls["learned"] * (values["learning"]["steps"] or match.steps) * match.batch_size
-    runs += 2 * len(MIB_SHARES) * controls["sizes"]
-    # An exact edge reruns half of the model on average, for a quarter of the pairs.
-    exact = controls["exact_edges"] / 2 * pairs["find"] / 4
-    return {
-        "attribution": tokens * found,
-        "patching": tokens * (pairs["evaluate"] * runs + exact),
-    }
+    runs = tasks + 3 + controls["random_circuits"]  # the three are the clean and corrupted runs, and the core
+    costs = [(pairs["find"], pairs["evaluate"] * runs)]
+    costs += [control.cost(values) for name, control in CONTROLS.items() if controls.get(name)]
+    attributed, patched = map(sum, zip(*costs, strict=True))
+    return {"attribution": tokens * attributed, "patching": tokens * patched}
 
 
 def _circuits_rates(profile: Values, device: torch.device) -> dict[str, float]:

@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Any
 
-from innerworks.circuits.study.params import CircuitsFile
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.compgen.study.params import CompgenParams
 from innerworks.core.params import checked, read_yaml
 

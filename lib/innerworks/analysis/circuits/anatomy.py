@@ -8,7 +8,7 @@ from innerworks.circuits.scores import Circuit, Scores, top_mask
 
 
 def edges_by_node(circuit: Circuit) -> pd.DataFrame:
-    """Per head and MLP, the circuit's edges that start or end there."""
+    """Count, for each head and MLP, the circuit's edges that start or end there."""
     graph = circuit.graph
     sources, destinations = graph.ends(circuit.edges)
     numbers = np.arange(1, len(graph.sources))
@@ -19,19 +19,15 @@ def edges_by_node(circuit: Circuit) -> pd.DataFrame:
 
 
 def nodes(scores: Scores, circuit: Circuit) -> pd.DataFrame:
-    """`edges_by_node`, with each node's signed score."""
+    """The table of `edges_by_node`, with each node's signed score added."""
     return edges_by_node(circuit).assign(score=scores.nodes().score.to_numpy()[1:].round(5))
-
-
-def _strongest(scores: Scores, count: int) -> Indices:
-    strength = np.abs(scores.values)
-    edges = np.flatnonzero(top_mask(strength, min(count, scores.graph.edges)))
-    return edges[np.argsort(-strength[edges], kind="stable")]
 
 
 def strongest_edges(scores: Scores, count: int = 30) -> pd.DataFrame:
     """The edges of largest absolute score."""
-    return _table(scores, _strongest(scores, count))
+    strength = np.abs(scores.values)
+    edges = np.flatnonzero(top_mask(strength, min(count, scores.graph.edges)))
+    return _table(scores, edges[np.argsort(-strength[edges], kind="stable")])
 
 
 def connected_edges(scores: Scores, circuit: Circuit, count: int = 30) -> pd.DataFrame:
@@ -64,7 +60,7 @@ def connected_edges(scores: Scores, circuit: Circuit, count: int = 30) -> pd.Dat
 
 
 def _table(scores: Scores, edges: Indices) -> pd.DataFrame:
-    """With their nodes' depths: heads at whole layers, MLPs halfway."""
+    """The edges with their nodes' depths: heads at whole layers, MLPs halfway."""
     graph, values = scores.graph, scores.values
     sources, destinations = graph.ends(edges)
     names = np.array(graph.nodes)

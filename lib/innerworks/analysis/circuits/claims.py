@@ -13,15 +13,16 @@ from numpy.typing import NDArray
 from scipy import stats
 from scipy.cluster.hierarchy import linkage
 
-from innerworks.analysis.circuits.crossing import Crossing, is_testable, published_effect
+from innerworks.analysis.circuits.crossing import LEVEL, Crossing, Relabellings, published_effect
+from innerworks.analysis.circuits.findings import Findings
 from innerworks.analysis.circuits.groups import normalise
-from innerworks.analysis.circuits.relabelling import LEVEL, Relabellings
-from innerworks.analysis.circuits.tabulating import Findings
+from innerworks.circuits.study.controls import CONTROLS
+from innerworks.circuits.study.controls.necessity import share_lost
 from innerworks.circuits.study.params import PAPER_TASKS
 
-SERVES = 0.5
+_SERVES = 0.5
 """The faithfulness above which a circuit is said to serve a task."""
-LOW_IOU = 1 / 3
+_LOW_IOU = 1 / 3
 """Below it, two circuits of one size share less than half of their edges."""
 
 
@@ -37,8 +38,8 @@ class Evidence:
     tasks: int
 
 
-Weighed = Evidence | str
-"""Or the reason why there is none."""
+EvidenceOrReason = Evidence | str
+"""The evidence on a claim, or the reason why there is none."""
 
 
 @dataclass(frozen=True)
@@ -49,7 +50,7 @@ class Claim:
     text: str
     measure: str
     published: str
-    weigh: Callable[[Crossing], Weighed]
+    weigh: Callable[[Crossing], EvidenceOrReason]
     primary: bool = False
 
 
@@ -58,16 +59,16 @@ def _solved_of_the_paper(found: Findings) -> list[int]:
     return table.index[table.solved & table.task.isin({*found.params.tasks} & {*PAPER_TASKS})].tolist()
 
 
-def _exact(ways: Relabellings, matrix: NDArray, measure: str) -> Weighed:
+def _exact(ways: Relabellings, matrix: NDArray, measure: str) -> EvidenceOrReason:
     if not ways.can_reject:
         return "too few of the tasks that it compares were run and solved for the exact test to reject"
-    if not is_testable(ways, matrix):
+    if not ways.can_test(matrix):
         return "a cell of the matrix is undefined"
     row = ways.test(matrix, published_effect(measure) / 2)
     return Evidence(row["effect"], row["low"], row["high"], row["p"], row["p_margin"], len(ways.tasks))
 
 
-def _table_2(crossing: Crossing, measure: str) -> Weighed:
+def _table_2(crossing: Crossing, measure: str) -> EvidenceOrReason:
     found, matrix = crossing.findings, crossing.matrices[measure]
     marked = {row: found.competence.group[row] == "calculation" for row in _solved_of_the_paper(found)}
     with np.errstate(divide="ignore", invalid="ignore"):
@@ -75,14 +76,15 @@ def _table_2(crossing: Crossing, measure: str) -> Weighed:
     return _exact(Relabellings.of(marked, dict.fromkeys(marked, "all")), matrix, measure)
 
 
-def _crossed(crossing: Crossing, factor: str, measure: str) -> Weighed:
+def _crossed(crossing: Crossing, factor: str, measure: str) -> EvidenceOrReason:
     if measure not in crossing.matrices:
         return f"the control {measure.rpartition('_')[2]} is off"
     ways = crossing.relabellings(factor, solved_only=True)
-    if measure == "necessity" and len(ways.tasks) and (randoms := crossing.findings.necessity("random")):
+    if measure == "necessity" and len(ways.tasks):
         # With every cell at its ceiling, the test would rule out any effect, whatever the circuits share.
-        lost = randoms.value[:, ways.tasks].mean()
-        if lost > 1 - SERVES:
+        found = crossing.findings
+        lost = share_lost(found.controls[CONTROLS[measure]], found, "random").value[:, ways.tasks].mean()
+        if lost > 1 - _SERVES:
             return f"removing matched random edges also loses {lost:.2f} of a task"
     return _exact(ways, crossing.matrices[measure], measure)
 
@@ -94,7 +96,7 @@ def _is_a_cluster(rows: NDArray, members: frozenset[int]) -> bool:
     return members in clusters
 
 
-def _own_cluster(crossing: Crossing) -> Weighed:
+def _own_cluster(crossing: Crossing) -> EvidenceOrReason:
     found, rows = crossing.findings, _solved_of_the_paper(crossing.findings)
     members = frozenset(i for i, row in enumerate(rows) if found.competence.group[row] == "calculation")
     if not 1 < len(members) < len(rows) - 1:
@@ -115,10 +117,10 @@ def _unusable(found: Findings, task: str) -> str | None:
     if not found.competence.solved[row]:
         return f"{task} is not solved"
     own = found.baselines.own[row]
-    return None if own > SERVES else f"the circuit of {task} keeps only {own:.2f} of its own task"
+    return None if own > _SERVES else f"the circuit of {task} keeps only {own:.2f} of its own task"
 
 
-def _serve_each_other(crossing: Crossing, tasks: Sequence[str]) -> Weighed:
+def _serve_each_other(crossing: Crossing, tasks: Sequence[str]) -> EvidenceOrReason:
     """The mean of the two cells between two tasks, each over its circuit's faithfulness on its own task."""
     found = crossing.findings
     if reasons := [reason for task in tasks if (reason := _unusable(found, task))]:
@@ -128,21 +130,21 @@ def _serve_each_other(crossing: Crossing, tasks: Sequence[str]) -> Weighed:
     value, error = float(mutual.value), max(float(mutual.resampled.std()), 1e-12)
     if not np.isfinite([value, error]).all():
         return "a cell of the matrix is undefined"
-    reach, z = stats.norm.isf(LEVEL) * error, (value - SERVES) / error
+    reach, z = stats.norm.isf(LEVEL) * error, (value - _SERVES) / error
     return Evidence(value, value - reach, value + reach, stats.norm.sf(z), stats.norm.cdf(z), 2)
 
 
-def _apart(crossing: Crossing, tasks: Sequence[str]) -> Weighed:
+def _apart(crossing: Crossing, tasks: Sequence[str]) -> EvidenceOrReason:
     if isinstance(serve := _serve_each_other(crossing, tasks), str):
         return serve
     return replace(serve, p_for=serve.p_against, p_against=serve.p_for)
 
 
-def _serve_without_sharing(crossing: Crossing) -> Weighed:
+def _serve_without_sharing(crossing: Crossing) -> EvidenceOrReason:
     """One such pair is enough, so the best p is multiplied by their number. To fail, all must."""
     found, iou = crossing.findings, crossing.matrices["iou"]
     rows = [row for row in _solved_of_the_paper(found) if not _unusable(found, found.tasks[row])]
-    pairs = [(found.tasks[a], found.tasks[b]) for a, b in combinations(rows, 2) if iou[a, b] < LOW_IOU]
+    pairs = [(found.tasks[a], found.tasks[b]) for a, b in combinations(rows, 2) if iou[a, b] < _LOW_IOU]
     each = [e for pair in pairs if isinstance(e := _serve_each_other(crossing, pair), Evidence)]
     if not each:
         return "no two circuits that hold their tasks have a low IoU"
@@ -151,7 +153,7 @@ def _serve_without_sharing(crossing: Crossing) -> Weighed:
 
 
 def _pair(number: str, text: str, first: str, second: str, *, serve: bool) -> Claim:
-    measure = f"mutual faithfulness of {first} and {second} {'>' if serve else '<'} {SERVES}"
+    measure = f"mutual faithfulness of {first} and {second} {'>' if serve else '<'} {_SERVES}"
     weigh = partial(_serve_each_other if serve else _apart, tasks=(first, second))
     return Claim(number, text, measure, "a figure", weigh)
 
@@ -227,7 +229,7 @@ CLAIMS = [
     Claim(
         "8",
         "Circuits that share few edges can still serve each other",
-        f"mutual faithfulness of some pair with an IoU below 1/3 > {SERVES}",
+        f"mutual faithfulness of some pair with an IoU below 1/3 > {_SERVES}",
         "a figure",
         _serve_without_sharing,
     ),

@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import stats
 
-from innerworks.analysis.circuits.intervals import Estimate
+from innerworks.circuits.study.intervals import Estimate
 
 Normalisation = Literal["row", "column", "none"]
 
@@ -42,7 +42,6 @@ def mann_whitney(matrix: NDArray, first: Sequence[int], second: Sequence[int], o
 
 def exact_test(matrix: NDArray, first: Sequence[int], second: Sequence[int]) -> float:
     """The share of ways to relabel the tasks that give at least the observed difference of means."""
-
     others = np.where(np.eye(len(matrix), dtype=bool), 0, matrix)
 
     def block_mean(rows: NDArray, columns: NDArray) -> NDArray:
@@ -70,7 +69,7 @@ def exact_test(matrix: NDArray, first: Sequence[int], second: Sequence[int]) -> 
 def compare(
     matrix: Estimate, first: Sequence[int], second: Sequence[int], *, ordered: bool
 ) -> dict[str, float]:
-    """One row of the test table. What too few tasks or an undefined cell leave unknown is NaN."""
+    """Compare overlap within the first group and between both: a row of `tests`, with NaN if unknown."""
 
     def means(values: NDArray) -> NDArray:
         within, between = (part.sum(-1) / part.shape[-1] for part in cells(values, first, second, ordered))

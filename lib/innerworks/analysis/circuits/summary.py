@@ -1,32 +1,28 @@
-"""Step 3: turn the scores and measurements into the study's tables and headline metrics."""
+"""The last step: turn a study's scores and measurements into its tables and headline metrics."""
 
 from dataclasses import replace
 
 import pandas as pd
 
-from innerworks.analysis.circuits import ceilings
 from innerworks.analysis.circuits.crossing import Crossing
-from innerworks.analysis.circuits.tabulating import Findings
+from innerworks.analysis.circuits.findings import Findings
 from innerworks.analysis.circuits.verdicts import judge_claims
 from innerworks.circuits.scores import Scores
-from innerworks.circuits.study.controls import CONTROLS
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.measurements import Measurements
-from innerworks.circuits.tasks.generate import TASKS
+from innerworks.circuits.study.measuring import Measurements
+from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.core.files import read_json, write_metrics, write_table, write_text
 from innerworks.pipeline.record import RunRecord, environments, flatten
 
 
 def _measured(study: Study, control: str | None = None) -> Measurements:
-    """In the study's order of tasks. DVC sees no change where only the keys of `own_tasks` change places."""
+    """Measurements in the study's order of tasks: DVC sees no change if `own_tasks` is only reordered."""
     stored = Measurements.load(study.measurements(control))
     order = [task for task in study.tasks if task in stored.tasks]  # not every task has a second wording
     rows = [list(stored.tasks).index(task) for task in order]
     tasks = {
-        task: {
-            name: array[rows] if name == "circuits" else array for name, array in stored.tasks[task].items()
-        }
+        task: {name: x[rows] if name == "circuits" else x for name, x in stored.tasks[task].items()}
         for task in order
     }
     scores = {task: stored.scores[task] for task in order if stored.scores}
@@ -36,10 +32,6 @@ def _measured(study: Study, control: str | None = None) -> Measurements:
 def _tables(findings: Findings) -> dict[str, pd.DataFrame]:
     """Every table that applies, by the stem of its file."""
     tables = findings.tables()
-    if not findings.params.learns:
-        tables["iou_by_pairs"] = ceilings.iou_by_pairs(findings)
-    if measured := findings.control("reworded"):
-        tables["reworded"] = ceilings.reworded(findings, measured)
     if findings.params.tasks:
         crossing = Crossing(findings)
         crossed = {"crossed_tests": crossing.tests(), "power": crossing.power()}
@@ -67,6 +59,7 @@ def summarise(study: Study, origin: RunRecord | None = None) -> None:
     """Write every table and the record to `study.metrics`, and the headline metrics beside that folder.
 
     Args:
+        study: A study whose scores and measurements have been written.
         origin: The params, data and code that the pipeline traced. By default, the study's params.
     """
     params = study.params
@@ -76,9 +69,7 @@ def summarise(study: Study, origin: RunRecord | None = None) -> None:
         groups={task: (params.own_tasks.get(task) or TASKS[task]).group for task in study.tasks},
         scores={task: Scores.load(study.scores(task)) for task in study.tasks},
         measured=_measured(study),
-        controls={
-            control: _measured(study, control.name) for control in CONTROLS.values() if control.is_on(params)
-        },
+        controls={control: _measured(study, control.name) for control in params.controls_on},
     )
     tables, verification = _tables(findings), {}
     if params.verify_pairs:

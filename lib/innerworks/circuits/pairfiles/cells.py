@@ -5,10 +5,9 @@ import json
 import re
 import warnings
 
-from innerworks.circuits.pairfiles.limits import MAX_CHARACTERS
-from innerworks.circuits.pairfiles.records import Cell, Number, RowError, Unreadable
+from innerworks.circuits.pairfiles.rows import MAX_CHARACTERS, BareNumber, Cell, Unreadable
 from innerworks.circuits.pairs import Answer
-from innerworks.core.errors import InputError
+from innerworks.core.errors import InputError, UnusablePair
 
 _QUOTED = r"""(?:"(?:[^"\\\n]|\\.)*"|'(?:[^'\\\n]|\\.)*')"""
 # NumPy prints its arrays without commas.
@@ -26,7 +25,7 @@ def list_item(cell: Cell, place: int, where: str) -> str:
     value = _filled(cell, where)
     items = value if isinstance(value, list) else _text_items(value, where)
     if items is None or place >= len(items):
-        raise RowError(f"{where} is {str(value)[:60]!r}, not a list with an item [{place}].", _MALFORMED)
+        raise UnusablePair(_MALFORMED, f"{where} is {str(value)[:60]!r}, not a list with an item [{place}].")
     return items[place]
 
 
@@ -34,9 +33,9 @@ def prompt(cell: Cell, where: str) -> str:
     """A cell as a prompt, never trimmed. `where` names the cell in messages."""
     text = _filled(cell, where)
     if isinstance(text, list):
-        raise RowError(f"{where} is a list; a prompt is one piece of text.", _UNREADABLE)
+        raise UnusablePair(_UNREADABLE, f"{where} is a list; a prompt is one piece of text.")
     if not text.strip():
-        raise RowError(f"{where} holds only white space.", _EMPTY)
+        raise UnusablePair(_EMPTY, f"{where} holds only white space.")
     return str(text)
 
 
@@ -44,14 +43,14 @@ def text_answer(cell: Cell, where: str, *, declared: bool) -> Answer:
     """One answer or a set of them. A list of bare numbers could be ids, so it needs `declared`."""
     value = _filled(cell, where)
     items = value if isinstance(value, list) else _text_items(value, where)
-    if not declared and items is not None and any(isinstance(item, Number) for item in items):
+    if not declared and items is not None and any(isinstance(item, BareNumber) for item in items):
         raise InputError(
             f"{where} is a list of numbers, which could be token ids or text. Map the answer columns as "
             "correct_ids and incorrect_ids, or as correct_text and incorrect_text."
         )
     answers = [str(value)] if items is None else [str(item) for item in items]
     if "" in answers:
-        raise RowError(f"{where} has an empty answer in its list.", _EMPTY)
+        raise UnusablePair(_EMPTY, f"{where} has an empty answer in its list.")
     return tuple(dict.fromkeys(answers))
 
 
@@ -66,26 +65,28 @@ def id_answer(cell: Cell, where: str) -> Answer:
         items = re.findall(r"[^\s,]+", text[1:-1]) if text[:1] + text[-1:] in ("[]", "()", "{}") else [text]
     ids = [int(match[1]) for item in items if (match := _ID.fullmatch(item.strip()))]
     if not ids or len(ids) != len(items):
-        raise RowError(
+        raise UnusablePair(
+            "not a token id",
             f"{where} is {str(value)[:60]!r}, not a token id such as 318 or a list such as [318, 389]. If "
             "the answers are text, map their columns as correct_text and incorrect_text.",
-            "not a token id",
         )
     return tuple(dict.fromkeys(ids))
 
 
 def _filled(cell: Cell, where: str) -> str | list[str]:
     if isinstance(cell, Unreadable):
-        raise RowError(f"{where} {cell.reason}", _UNREADABLE)
+        raise UnusablePair(_UNREADABLE, f"{where} {cell.reason}")
     if not cell:
-        raise RowError(f"{where} is empty. Fill it in or remove the row.", _EMPTY)
+        raise UnusablePair(_EMPTY, f"{where} is empty. Fill it in or remove the row.")
     if isinstance(cell, list):
         return cell
     if len(cell) > MAX_CHARACTERS:
-        raise RowError(f"{where} has {len(cell):,} characters; the limit is {MAX_CHARACTERS:,}.", _UNREADABLE)
+        raise UnusablePair(
+            _UNREADABLE, f"{where} has {len(cell):,} characters; the limit is {MAX_CHARACTERS:,}."
+        )
     if cell in _SPREADSHEET_ERRORS:
-        raise RowError(
-            f"{where} is {cell}: a spreadsheet took the text for a formula. Type it again.", _UNREADABLE
+        raise UnusablePair(
+            _UNREADABLE, f"{where} is {cell}: a spreadsheet took the text for a formula. Type it again."
         )
     guarded = re.fullmatch(r'="([^"]+)"', cell)  # The usual way to keep Excel from changing 007.
     return guarded[1] if guarded else cell
@@ -95,14 +96,14 @@ def _text_items(cell: str, where: str) -> list[str] | None:
     """The items of a list as Python, NumPy or JSON print it; None for a cell that is one answer."""
     text = _WRAPPER.sub(r"\1", cell).strip()
     if _NUMBER_LIST.fullmatch(text):
-        return [Number(digits) for digits in re.findall(r"\d+", text)]
+        return [BareNumber(digits) for digits in re.findall(r"\d+", text)]
     if _TEXT_LIST.fullmatch(text):
         return [_unquote(item, where) for item in re.findall(_QUOTED, text)]
     if text == "[]" or _BROKEN_LIST.match(text):
-        raise RowError(
+        raise UnusablePair(
+            _MALFORMED,
             f"{where} is {cell[:60]!r}, which looks like a set of answers but is empty or malformed. "
             'Write a set as ["gem", "gems"], with straight quotes.',
-            _MALFORMED,
         )
     return None
 
@@ -115,6 +116,6 @@ def _unquote(item: str, where: str) -> str:
             with warnings.catch_warnings(action="error"):
                 return ast.literal_eval(item)
         except (SyntaxError, ValueError):
-            raise RowError(
-                f"{where}: {item[:60]} has a backslash that escapes nothing.", _MALFORMED
+            raise UnusablePair(
+                _MALFORMED, f"{where}: {item[:60]} has a backslash that escapes nothing."
             ) from None

@@ -27,7 +27,7 @@ _RECIPES = "docs/pair-files.md has a recipe, under"
 
 @dataclass(frozen=True)
 class Column:
-    """`declared` is true where the user said whether the column holds ids or text."""
+    """A column of a file. `declared` is true where the user said whether it holds token `ids` or text."""
 
     index: int
     name: str
@@ -37,7 +37,7 @@ class Column:
     """Where the column holds lists: the place of the one item to take."""
 
 
-def plain_name(header: str) -> str:
+def _plain_name(header: str) -> str:
     """The form in which `Correct IDs`, `correctIds` and `correct_ids` are the same."""
     spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", unicodedata.normalize("NFKC", header))
     return re.sub(r"[\W_]+", "_", spaced.casefold()).strip("_")
@@ -90,7 +90,7 @@ class ColumnFinder:
                         f"the two, map them as {other}={name}[0] and {role}={name}[1]."
                     )
             kind = self._kinds.get(role)
-            ids = kind == "ids" if kind else role in ANSWERS and plain_name(name).endswith(_ID_ENDINGS)
+            ids = kind == "ids" if kind else role in ANSWERS and _plain_name(name).endswith(_ID_ENDINGS)
             found[role] = Column(index, name, ids, declared=bool(kind), item=item)
         return found
 
@@ -102,12 +102,12 @@ class ColumnFinder:
         picked = None if name in header else _ITEM.fullmatch(name)
         name, item = (picked[1], int(picked[2])) if picked else (name, None)
         exact = [index for index, cell in enumerate(header) if cell == name]
-        return exact or _places([plain_name(name)], header), item
+        return exact or _places([_plain_name(name)], header), item
 
 
 def _places(wanted: Sequence[str], header: Sequence[str]) -> list[int]:
     """The columns that bear the first of these plain names that the header has."""
-    names = [plain_name(cell[:200]).replace("_", "") for cell in header]
+    names = [_plain_name(cell[:200]).replace("_", "") for cell in header]
     for name in wanted:
         if name and (places := [i for i, other in enumerate(names) if other == name.replace("_", "")]):
             return places

@@ -7,14 +7,21 @@ from collections.abc import Iterator
 from itertools import islice
 
 from innerworks.circuits.pairfiles.columns import ColumnFinder
-from innerworks.circuits.pairfiles.limits import HEADER_ROWS, MAX_CHARACTERS, bounded
-from innerworks.circuits.pairfiles.records import Record, Row, RowError, find_header, grid_records
-from innerworks.core.errors import InputError
+from innerworks.circuits.pairfiles.rows import (
+    HEADER_ROWS,
+    MAX_CHARACTERS,
+    RawPair,
+    Row,
+    bounded,
+    find_header,
+    pairs_in_grid,
+)
+from innerworks.core.errors import InputError, UnusablePair
 
 _SEPARATORS = ",\t;|"
 
 
-def read_delimited(text: str, finder: ColumnFinder, name: str) -> list[Record]:
+def read_delimited(text: str, finder: ColumnFinder, name: str) -> list[RawPair]:
     """The rows under the header, wherever among the first lines that stands."""
     separator, skipped = _find_layout(text, finder)
     # The lines above the header are cut off unparsed: a title need not be valid CSV.
@@ -38,7 +45,7 @@ def read_delimited(text: str, finder: ColumnFinder, name: str) -> list[Record]:
     body = [row for row in body if not (len(row.cells) == 1 and row.texts[0].startswith("#"))]
     if any(column.index == 0 for column in columns.values()):
         body = _without_row_names(header, body)
-    return grid_records(header, list(_mark_wide(header, body, separator, name)), finder, name)
+    return pairs_in_grid(header, list(_mark_wide(header, body, separator, name)), finder, name)
 
 
 class _QuotingError(InputError):
@@ -116,6 +123,6 @@ def _mark_wide(header: Row, body: list[Row], separator: str, name: str) -> Itera
                 f"{name}, row {row.number}: {len(row.cells)} cells under a header of {width}. "
                 f"Put a cell that contains {separator!r} in double quotes."
             )
-            yield Row(row.number, row.cells, RowError(message, "more cells than the header"))
+            yield Row(row.number, row.cells, UnusablePair("more cells than the header", message))
         else:
             yield row

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from innerworks.circuits.pairfiles.columns import ROLES, Column, ColumnFinder
-from innerworks.circuits.pairfiles.limits import bounded
-from innerworks.circuits.pairfiles.records import Cell, Number, Record, RowError, Unreadable
-from innerworks.core.errors import InputError
+from innerworks.circuits.pairfiles.rows import BareNumber, Cell, RawPair, Unreadable, bounded
+from innerworks.core.errors import InputError, UnusablePair
 
 # What may stand between objects: an array's own punctuation, and comment lines.
 _BETWEEN = re.compile(r"(?:[\s,\[\]]+|(?:#|//)[^\n]*)*")
@@ -23,10 +22,10 @@ def looks_like_json(text: str) -> bool:
     return re.match(r'\s*(\[\s*)?\{\s*"', text) is not None
 
 
-def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[Record]:
-    """A record per object. Objects need not all have the same keys."""
+def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[RawPair]:
+    """Read a pair from each object. Objects need not all have the same keys."""
     layouts: dict[tuple[str, ...], dict[str, Column]] = {}
-    records = []
+    raw_pairs = []
     for origin, item in bounded(_items(text, finder, name), name):
         try:
             if not isinstance(item, _Object):
@@ -35,13 +34,15 @@ def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[Record]:
             if keys not in layouts:
                 layouts[keys] = finder.locate(keys, origin)
         except InputError as error:
-            records.append(Record(origin, {}, {}, RowError(str(error), "a missing or repeated key")))
+            raw_pairs.append(RawPair(origin, {}, {}, UnusablePair("a missing or repeated key", str(error))))
         else:
             columns = layouts[keys]
-            records.append(Record(origin, columns, {r: _cell(item[c.index][1]) for r, c in columns.items()}))
-    if records and not layouts and records[0].fault:  # Then it is no fault of single rows.
-        raise InputError(str(records[0].fault))
-    return records
+            raw_pairs.append(
+                RawPair(origin, columns, {r: _cell(item[c.index][1]) for r, c in columns.items()})
+            )
+    if raw_pairs and not layouts and raw_pairs[0].fault:  # Then it is no fault of single rows.
+        raise InputError(str(raw_pairs[0].fault))
+    return raw_pairs
 
 
 def _items(text: str, finder: ColumnFinder, name: str) -> Iterator[tuple[str, Any]]:
@@ -61,7 +62,7 @@ def _items(text: str, finder: ColumnFinder, name: str) -> Iterator[tuple[str, An
 
 
 def _values(text: str, name: str) -> Iterator[tuple[int, Any]]:
-    decoder = json.JSONDecoder(object_pairs_hook=_Object, parse_int=Number, parse_float=Number)
+    decoder = json.JSONDecoder(object_pairs_hook=_Object, parse_int=BareNumber, parse_float=BareNumber)
     line, start, end = 1, 0, 0
     while (between := _BETWEEN.match(text, end)) and between.end() < len(text):
         line += text.count("\n", start, between.end())

@@ -1,21 +1,21 @@
-"""A file to a list of pairs. Whatever needs a tokenizer is left to `pairs.align`."""
+"""From a file to a list of pairs, less the rows that cannot be read or that a tokenizer cannot align."""
 
 import os
 import re
 import warnings
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from innerworks.circuits.pairfiles import cells
 from innerworks.circuits.pairfiles.columns import ANSWERS, PROMPTS, ColumnFinder
 from innerworks.circuits.pairfiles.delimited import read_delimited
 from innerworks.circuits.pairfiles.jsonlines import looks_like_json, read_json_lines
-from innerworks.circuits.pairfiles.limits import MAX_BYTES, check_size
-from innerworks.circuits.pairfiles.records import Cell, Record, RowError
-from innerworks.circuits.pairfiles.skipping import KeptPairs, keep
+from innerworks.circuits.pairfiles.rows import MAX_BYTES, Cell, RawPair, check_size
 from innerworks.circuits.pairfiles.workbook import read_workbook
-from innerworks.circuits.pairs import Answer, Pair
-from innerworks.core.errors import InputError, InputWarning
+from innerworks.circuits.pairs import MAX_PROMPT_TOKENS, Answer, Pair, align_pair
+from innerworks.core.errors import InputError, InputWarning, UnusablePair
 from innerworks.core.files import decode
 
 _INVISIBLE = re.compile(r"[\x00-\x08\x0b-\x1f\xa0\xad\u200b\u202f\u2060\ufeff\ufffd]")
@@ -29,6 +29,15 @@ _OTHER_FORMATS = {
     b"PAR1": "a Parquet file",
     b"version https://git-lfs": "a Git LFS pointer (run `git lfs pull`)",
 }
+HOW_TO_SKIP = "To leave such rows out, set `skip_unusable` (--skip-unusable)."
+
+
+class KeptPairs(list[Pair]):
+    """A list of pairs. `dropped` counts, by reason, the rows that were left out on the way to it."""
+
+    def __init__(self, pairs: Iterable[Pair] = (), dropped: Mapping[str, int] | None = None) -> None:
+        super().__init__(pairs)
+        self.dropped = dict(dropped or {})
 
 
 def read_pairs(
@@ -41,9 +50,15 @@ def read_pairs(
     encoding: str | None = None,
     skip_unusable: bool = False,
 ) -> KeptPairs:
-    """The pairs in a CSV, TSV, JSON, JSON Lines or xlsx file, in file order.
+    """Read minimal pairs from a CSV, TSV, JSON, JSON Lines or xlsx file. No model is needed.
+
+    A row holds a `clean` prompt, a `corrupted` one, and the answers that are `correct` and `incorrect` after
+    the clean one. docs/pair-files.md lists the other names and forms that are understood.
+
+        pairs = circuits.read_pairs("capitals.csv", columns={"correct": "city", "incorrect": "foil"})
 
     Args:
+        path: The file. Its format is told from its content.
         columns: The file's own names for `clean`, `corrupted`, `correct` and `incorrect`. The keys
             `correct_ids` and `correct_text` (likewise for `incorrect`) also say what the column holds.
             A name such as `answers[0]` takes one item of a column of lists.
@@ -54,27 +69,30 @@ def read_pairs(
         skip_unusable: Leave out rows that cannot be read, with a warning, and count them by reason in the
             list's `dropped`. `usable_pairs` does the same for those that a model's tokenizer cannot align.
 
+    Returns:
+        A list of `Pair`s in file order, each with its row as `origin`.
+
     Raises:
         InputError: Naming the row and column, for anything that is missing or could be read in two ways.
     """
     file = Path(path).expanduser()
-    records = _records(file, ColumnFinder(columns or {}, file.name), sheet, encoding)
-    if not records:
+    raw_pairs = _raw_pairs(file, ColumnFinder(columns or {}, file.name), sheet, encoding)
+    if not raw_pairs:
         raise InputError(f"{file.name} holds no pairs.")
     read, faults = [], []
-    for record in records:
+    for raw in raw_pairs:
         try:
-            read.append(_pair(record, tokenizer, verbatim))
-        except RowError as fault:
+            read.append(_pair(raw, tokenizer, verbatim))
+        except UnusablePair as fault:
             faults.append((fault.reason, str(fault)))
-    pairs = keep(read, faults, skip=skip_unusable)
-    _check_numbers(next(record for record in records if record.columns), pairs, tokenizer, file.name)
+    pairs = _skip_or_refuse(read, faults, skip=skip_unusable)
+    _check_numbers(next(raw for raw in raw_pairs if raw.columns), pairs, tokenizer, file.name)
     if not verbatim:
         _warn_of_invisible(pairs)
     return pairs
 
 
-def _records(file: Path, finder: ColumnFinder, sheet: str | None, encoding: str | None) -> list[Record]:
+def _raw_pairs(file: Path, finder: ColumnFinder, sheet: str | None, encoding: str | None) -> list[RawPair]:
     """The format is told from the content, since a file named .csv often holds something else."""
     try:
         check_size(file.stat().st_size, file.name)
@@ -96,19 +114,19 @@ def _records(file: Path, finder: ColumnFinder, sheet: str | None, encoding: str 
     return read_delimited(text, finder, file.name)
 
 
-def _pair(record: Record, tokenizer: str | None, verbatim: bool) -> Pair:
-    if record.fault:
-        raise record.fault
+def _pair(raw: RawPair, tokenizer: str | None, verbatim: bool) -> Pair:
+    if raw.fault:
+        raise raw.fault
 
     def where(role: str) -> str:
-        return f"{record.origin}: column {record.columns[role].name!r}"
+        return f"{raw.origin}: column {raw.columns[role].name!r}"
 
     def cell(role: str) -> Cell:
-        whole, place = record.cells[role], record.columns[role].item
+        whole, place = raw.cells[role], raw.columns[role].item
         return whole if place is None else cells.list_item(whole, place, where(role))
 
     def answer(role: str) -> Answer:
-        column = record.columns[role]
+        column = raw.columns[role]
         if not column.ids:
             return cells.text_answer(cell(role), where(role), declared=column.declared)
         ids = cells.id_answer(cell(role), where(role))
@@ -121,19 +139,19 @@ def _pair(record: Record, tokenizer: str | None, verbatim: bool) -> Pair:
 
     clean, corrupted = (cells.prompt(cell(role), where(role)) for role in PROMPTS)
     correct, incorrect = map(answer, ANSWERS)
-    has_ids = any(column.ids for column in record.columns.values())
+    has_ids = any(column.ids for column in raw.columns.values())
     return Pair(
         clean,
         corrupted,
         correct,
         incorrect,
-        origin=record.origin,
+        origin=raw.origin,
         tokenizer=tokenizer if has_ids else None,
         verbatim=verbatim,
     )
 
 
-def _check_numbers(first: Record, pairs: list[Pair], tokenizer: str | None, name: str) -> None:
+def _check_numbers(first: RawPair, pairs: list[Pair], tokenizer: str | None, name: str) -> None:
     """Numbers in a plainly named column are text. Say so where they look more like token ids."""
     if any(first.columns[role].ids or first.columns[role].declared for role in ANSWERS):
         return
@@ -161,3 +179,50 @@ def _warn_of_invisible(pairs: list[Pair]) -> None:
                 stacklevel=3,
             )
             return
+
+
+def _skip_or_refuse(
+    pairs: Sequence[Pair],
+    faults: Sequence[tuple[str, str]],
+    skip: bool,
+    earlier: Mapping[str, int] | None = None,
+) -> KeptPairs:
+    """The good pairs. `faults` has each bad row's reason and message, and `earlier` what was dropped before."""
+    reasons, total = Counter(reason for reason, _ in faults), len(pairs) + len(faults)
+    if faults:
+        first = faults[0][1]
+        if not pairs:
+            raise InputError(first + (f" None of the {total:,} rows can be used." if total > 1 else ""))
+        if not skip:
+            raise InputError(f"{first} {len(faults):,} of {total:,} rows cannot be used. {HOW_TO_SKIP}")
+        counts = "; ".join(f"{reason}: {count:,}" for reason, count in reasons.most_common())
+        message = f"Skipped {len(faults):,} of {total:,} rows ({counts}). The first is {first}"
+        warnings.warn(message, InputWarning, stacklevel=3)
+    return KeptPairs(pairs, Counter(earlier) + reasons)
+
+
+def usable_pairs(pairs: Sequence[Pair], tokenizer: Any, max_tokens: int = MAX_PROMPT_TOKENS) -> KeptPairs:
+    """Leave out the pairs that a tokenizer cannot align, such as those whose prompts differ in length.
+
+    Args:
+        pairs: From `read_pairs`, or made by hand.
+        tokenizer: The model's own, `model.tokenizer`.
+        max_tokens: The length of the longest prompt that is kept.
+
+    Returns:
+        The other pairs, with a warning if any are left out. The list's `dropped` counts those by reason,
+        together with any that `read_pairs` skipped.
+    """
+    usable, faults = [], []
+    for number, pair in enumerate(pairs, start=1):
+        try:
+            align_pair(pair, tokenizer, max_tokens)
+        except InputError as error:
+            message = f"{pair.origin or f'pair {number}'}: {error}"
+            # Ids of another tokenizer are a fault of the whole file, even if a few happen to agree.
+            if not isinstance(error, UnusablePair) or "token id" in error.reason:
+                raise InputError(message) from error
+            faults.append((error.reason, message))
+        else:
+            usable.append(pair)
+    return _skip_or_refuse(usable, faults, skip=True, earlier=getattr(pairs, "dropped", None))

@@ -10,15 +10,24 @@ from itertools import chain, islice
 from typing import Any
 
 from innerworks.circuits.pairfiles.columns import ROLES, ColumnFinder
-from innerworks.circuits.pairfiles.limits import HEADER_ROWS, bounded, check_size
-from innerworks.circuits.pairfiles.records import Cell, Record, Row, Unreadable, find_header, grid_records
+from innerworks.circuits.pairfiles.rows import (
+    HEADER_ROWS,
+    Cell,
+    RawPair,
+    Row,
+    Unreadable,
+    bounded,
+    check_size,
+    find_header,
+    pairs_in_grid,
+)
 from innerworks.core.errors import InputError
 
 _RETYPE = "Format the column as Text and type it again."
 _DAMAGE = (zipfile.BadZipFile, zlib.error, KeyError, ValueError, TypeError, SyntaxError, OSError, EOFError)
 
 
-def read_workbook(data: bytes, finder: ColumnFinder, name: str, sheet: str | None) -> list[Record]:
+def read_workbook(data: bytes, finder: ColumnFinder, name: str, sheet: str | None) -> list[RawPair]:
     """The rows of the named sheet, or of the one visible sheet that has the four columns."""
     import openpyxl  # Only users of xlsx pay for its import.
 
@@ -38,7 +47,7 @@ def read_workbook(data: bytes, finder: ColumnFinder, name: str, sheet: str | Non
     if not rows:
         return []
     label = f"{name}, sheet {title!r}" if len(book.worksheets) > 1 else name
-    return grid_records(rows[0], rows[1:], finder, label)
+    return pairs_in_grid(rows[0], rows[1:], finder, label)
 
 
 def _choose_sheet(

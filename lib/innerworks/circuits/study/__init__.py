@@ -1,6 +1,8 @@
-"""The study, once, for the stages and for `innerworks circuits`.
+"""The circuits study, for the stages and for `innerworks circuits`.
 
-A `Study` (`layout`) says what is asked and where its files lie. Given the tasks' pairs, the steps are
-`finding`, `measuring` and `summary`, each of which reads the files of those before it. `controls` is the
-table of the costly controls.
+1. `pairs` makes each task's pairs: half find its circuit, and half evaluate circuits.
+2. `finding` scores every edge for each task. A task's circuit is the edges with the largest absolute scores.
+3. `measuring` runs every task's circuit on every task, and each file of `controls` varies that experiment.
+
+Each step reads the files of those before it (`layout`). `innerworks.analysis.circuits` makes the tables.
 """

@@ -17,24 +17,17 @@ def require_room_for_study(model: Model, params: CircuitsParams, pairs: Sequence
     works: list[Work] = [params.steps, None]
     if params.learns or params.scorer == "midpoint":
         works.append("learn" if params.learns else "midpoint")
-    if params.controls.learned:
-        works.append("learn")
-    if params.controls.exact_edges:
-        works.append("exact")
+    works += [work for control in params.controls_on for work in control.memory]
     require_room_for(model, pairs, works)
 
 
-def require_edges(graph: Graph, share: float) -> None:
-    """Refuse a share too small for one edge of this graph."""
-    if not circuit_size(graph, share):
+def check_against_graph(params: CircuitsParams, graph: Graph) -> None:
+    """Refuse a share too small for one edge of this graph, and questions that name what it lacks."""
+    if not circuit_size(graph, params.share):
         raise InputError(
-            f"A share of {share:g} of this model's {graph.edges:,} edges is a circuit of no edges. "
+            f"A share of {params.share:g} of this model's {graph.edges:,} edges is a circuit of no edges. "
             f"Choose a share above 1/{graph.edges}."
         )
-
-
-def check_questions(params: CircuitsParams, graph: Graph) -> None:
-    """Refuse names that this model lacks, before any work."""
     known = dict.fromkeys([*params.all_tasks, OWN], Circuit.named(graph, []))
     for text in params.questions.circuits.values():
         circuit_of(text, graph, known)

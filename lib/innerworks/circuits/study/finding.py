@@ -1,4 +1,4 @@
-"""Step 1: score a task's edges, on the pairs that find its circuit."""
+"""Step 2: score a task's edges, on the pairs that find its circuit."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -25,8 +25,8 @@ def task_metric(model: Model, pairs: PairSet, wanted: WantedMetric = None) -> Me
     return choose_metric(model.align(pairs.find + pairs.evaluate), None if wanted == "auto" else wanted)
 
 
-def score(params: CircuitsParams, model: Model, pairs: Sequence[Pair], **options: Any) -> Scores:
-    """By the study's scorer."""
+def score_edges(params: CircuitsParams, model: Model, pairs: Sequence[Pair], **options: Any) -> Scores:
+    """Score every edge on these pairs by the study's scorer. `options` go to `attribute` or `learn`."""
     if params.learns:
         return learn(model, pairs, params.scorer, seed=params.seed, **params.learning.model_dump(), **options)
     return attribute(model, pairs, params.steps, method=params.scorer, folds=FOLDS, **options)
@@ -43,6 +43,6 @@ def find_scores(
     params, pairs = study.params, PairSet.load(study.pairs(task))
     require_room_for_study(model, params, pairs.find + pairs.evaluate)
     metric = task_metric(model, pairs, own_metric or params.metric)
-    scores = score(params, model, pairs.find, metric=metric, checkpoint=checkpoint)
+    scores = score_edges(params, model, pairs.find, metric=metric, checkpoint=checkpoint)
     if is_leader():
         scores.save(study.scores(task))

@@ -1,24 +1,18 @@
-"""Step 2: the study's runs of the model on held-out pairs: the cross-task matrix, and each control.
-
-A control's function has the name of its switch in params.yaml, and an entry in `controls.CONTROLS`. The
-controls that change the circuits themselves are in `other_circuits`.
-"""
+"""Step 3: run the model with each task's circuit on every task's held-out pairs, and keep the numbers."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import partial
+from pathlib import Path
 from typing import Any, TypeVar
 
 import numpy as np
+import pandas as pd
 import torch
 from numpy.typing import NDArray
 
-from innerworks.circuits import messages
 from innerworks.circuits.backends.base import Model
-from innerworks.circuits.backends.scorers import EAP
 from innerworks.circuits.methods import baselines
-from innerworks.circuits.methods.attribution import attribute
-from innerworks.circuits.methods.exact import edge_effects
 from innerworks.circuits.methods.patching import Ablation, patch, patch_and_predict
 from innerworks.circuits.methods.preview import tabulate
 from innerworks.circuits.metrics import LOGIT_DIFF, PROB_DIFF, OfLogits
@@ -26,20 +20,63 @@ from innerworks.circuits.models.loading import DTYPES
 from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.scores import Circuit, Scores
 from innerworks.circuits.study.checks import require_room_for_study
-from innerworks.circuits.study.finding import FOLDS, task_metric
+from innerworks.circuits.study.finding import task_metric
 from innerworks.circuits.study.layout import Study
-from innerworks.circuits.study.measurements import Measurements
 from innerworks.circuits.study.params import CircuitsParams
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.core import workers
 from innerworks.core.environment import environment
-from innerworks.core.files import write_json
+from innerworks.core.files import reading, write_json
 from innerworks.core.heap import release_freed_memory
 from innerworks.core.progress import progress
 from innerworks.core.resume import Checkpoint
+from innerworks.core.tensors import load_tensors, save_tensors
+
+_KIND = "circuit-measurements"
 
 T = TypeVar("T")
 Arrays = dict[str, NDArray]
+
+
+@dataclass(frozen=True)
+class Measurements:
+    """Named arrays per task. Most hold the metric per pair, along their last axis."""
+
+    tasks: dict[str, Arrays]
+    scores: dict[str, Scores] = field(default_factory=dict)
+    """Each task's scores, if a control found its own. They are kept in `scores/` beside the file."""
+    previews: dict[str, pd.DataFrame] = field(default_factory=dict)
+    """By task, the `preview` of the pairs that were measured. Only the main matrix has them."""
+
+    def save(self, path: str | Path) -> None:
+        """Write the arrays to a safetensors file, each under its task's number and its own name."""
+        tensors = {
+            f"{number}/{name}": torch.tensor(array)
+            for number, arrays in enumerate(self.tasks.values())
+            for name, array in arrays.items()
+        }
+        previews = {task: table.to_dict("list") for task, table in self.previews.items()}
+        save_tensors(path, _KIND, tensors, {"tasks": list(self.tasks), "previews": previews})
+        for task, scores in self.scores.items():
+            scores.save(_scores_file(path, task))
+
+    @classmethod
+    def load(cls, path: str | Path) -> "Measurements":
+        """Read what `save` wrote."""
+        tensors, meta = load_tensors(path, _KIND)
+        with reading(path, _KIND):
+            tasks: dict[str, Arrays] = {task: {} for task in meta["tasks"]}
+            for key, tensor in tensors.items():
+                number, _, name = key.partition("/")
+                tasks[meta["tasks"][int(number)]][name] = tensor.numpy()
+            previews = {task: pd.DataFrame(table) for task, table in meta["previews"].items()}
+        files = {task: _scores_file(path, task) for task in tasks}
+        scores = {task: Scores.load(file) for task, file in files.items() if file.parent.exists()}
+        return cls(tasks, scores, previews)
+
+
+def _scores_file(measurements: str | Path, task: str) -> Path:
+    return Path(measurements).parent / "scores" / f"{task}.safetensors"
 
 
 @dataclass(frozen=True)
@@ -58,7 +95,7 @@ class Experiment:
 
     @classmethod
     def read(cls, study: Study, model: Model, checkpoint: Checkpoint | None = None) -> "Experiment":
-        """From the files of the earlier steps."""
+        """Read the pairs and scores that the earlier steps wrote, and check that the device has room."""
         pairs = {task: PairSet.load(study.pairs(task)) for task in study.tasks}
         scores = {task: Scores.load(study.scores(task)) for task in study.tasks}
         reworded = {task: PairSet.load(file) for task in pairs if (file := study.reworded(task)).exists()}
@@ -66,8 +103,8 @@ class Experiment:
             require_room_for_study(model, study.params, task.find + task.evaluate)
         return cls(study.params, model, pairs, scores, checkpoint or Checkpoint(), reworded=reworded)
 
-    def fewer(self) -> "Experiment":
-        """With each task's first pairs, as many as `controls.pairs` allows."""
+    def with_control_pairs(self) -> "Experiment":
+        """The experiment with only each task's first pairs, as many as `controls.pairs` allows."""
         most = self.params.controls.pairs
         pairs = {
             task: replace(every, find=every.find[: most.find], evaluate=every.evaluate[: most.evaluate])
@@ -76,7 +113,7 @@ class Experiment:
         return replace(self, pairs=pairs)
 
     def circuits(self) -> dict[str, Circuit]:
-        """Each task's own."""
+        """Each task's own circuit: the study's share of its top edges."""
         return {task: scores.top(self.params.share) for task, scores in self.scores.items()}
 
     def options(self, task: str, part: str = "patch") -> dict[str, Any]:
@@ -91,7 +128,10 @@ class Experiment:
     def patch(
         self, task: str, sets: Mapping[str, Sequence[Circuit]], ablation: Ablation = "corrupted"
     ) -> Arrays:
-        """`clean`, `corrupted`, `top_1` [pairs], `predictions`, and [circuits, pairs] for each set."""
+        """Run each named set of circuits on a task's held-out pairs.
+
+        Returns `clean`, `corrupted`, `top_1` [pairs], `predictions`, and [circuits, pairs] for each set.
+        """
         values, predictions = patch_and_predict(
             self.model,
             self.pairs[task].evaluate,
@@ -107,12 +147,12 @@ class Experiment:
         )
         return runs | dict(zip(sets, parts, strict=True))
 
-    def per_task(self, label: str, measure: Callable[[str], Arrays]) -> Measurements:
-        """Measure each task."""
+    def measure_tasks(self, label: str, measure: Callable[[str], Arrays]) -> Measurements:
+        """Call `measure` for each task, under a progress bar with this label."""
         return Measurements(self.each_task(label, measure))
 
     def each_task(self, label: str, work: Callable[[str], T]) -> dict[str, T]:
-        """Tasks are dealt out whole if that keeps the workers busy. Else they share each task's pairs."""
+        """Do `work` for each task. Workers take whole tasks if there are enough, and else share its pairs."""
         tasks = list(self.pairs)
         deal = len(tasks) >= 2 * workers.count()
         mine = (
@@ -130,13 +170,19 @@ class Experiment:
         """The tokens that every run of the task computes."""
         return sum(len(pair.clean) - pair.start for pair in self.model.align(self.pairs[task].evaluate))
 
-    def matrix(self, label: str, ablation: Ablation = "corrupted") -> Measurements:
-        """Every task's circuit on every task, and nothing else."""
-        sets = {"circuits": list(self.circuits().values())}
-        return self.per_task(label, lambda task: self.patch(task, sets, ablation))
+    def matrix(
+        self, label: str, ablation: Ablation = "corrupted", scores: dict[str, Scores] | None = None
+    ) -> Measurements:
+        """Run every task's circuit on every task. Other `scores` replace the study's, and are kept."""
+        experiment = replace(self, scores=scores or self.scores)
+        sets = {"circuits": list(experiment.circuits().values())}
+        tasks = self.each_task(label, lambda task: experiment.patch(task, sets, ablation))
+        return Measurements(tasks, scores or {})
 
 
-def record(study: Study, measured: Measurements, device: torch.device, control: str | None = None) -> None:
+def save_measured(
+    study: Study, measured: Measurements, device: torch.device, control: str | None = None
+) -> None:
     """Save a control's measurements, or the main matrix's, with the environment that gave them."""
     if workers.is_leader():
         measured.save(study.measurements(control))
@@ -145,7 +191,7 @@ def record(study: Study, measured: Measurements, device: torch.device, control: 
 
 
 def cross_task(experiment: Experiment) -> Measurements:
-    """On each task: all tasks' circuits, the shared core, and random circuits matched to its own."""
+    """Run each task with all tasks' circuits, the shared core, and random circuits matched to its own."""
     circuits, wanted = experiment.circuits(), experiment.params.controls
     every = list(circuits.values())
     common = {"circuits": every, "core": [baselines.shared_core(every, wanted.core)]}
@@ -160,66 +206,9 @@ def cross_task(experiment: Experiment) -> Measurements:
             arrays["answers"] = patch(experiment.model, pairs.evaluate, [], **options)
         return arrays
 
-    model, tasks = experiment.model, experiment.each_task(messages.MATRIX, measure)
+    model, tasks = experiment.model, experiment.each_task("Faithfulness", measure)
     previews = {
         task: tabulate(model, model.align(experiment.pairs[task].evaluate), arrays["predictions"])
         for task, arrays in tasks.items()
     }
     return Measurements(tasks, previews=previews)
-
-
-def sizes(experiment: Experiment) -> Measurements:
-    """Each task's own circuit at MIB's sizes, by `absolute` and by `signed` score."""
-    experiment = experiment.fewer()
-
-    def measure(task: str) -> Arrays:
-        scores = experiment.scores[task]
-        sets = {
-            ranking: [scores.top(share, absolute=absolute) for share in baselines.MIB_SHARES[:-1]]
-            for ranking, absolute in (("absolute", True), ("signed", False))
-        }
-        arrays = experiment.patch(task, sets)
-        # The last size is the whole graph, which is the clean run.
-        return arrays | {ranking: np.vstack([arrays[ranking], arrays["clean"]]) for ranking in sets}
-
-    return experiment.per_task(messages.SIZES, measure)
-
-
-def second_scorer(experiment: Experiment) -> Measurements:
-    """The matrix of the circuits that plain EAP finds, with their scores."""
-    experiment = experiment.fewer()
-
-    def find(task: str) -> Scores:
-        pairs = experiment.pairs[task].find
-        return attribute(experiment.model, pairs, method=EAP, folds=FOLDS, **experiment.options(task, "eap"))
-
-    scores = experiment.each_task(messages.ATTRIBUTION, find)
-    return replace(replace(experiment, scores=scores).matrix(messages.EAP_MATRIX), scores=scores)
-
-
-def mean_ablation(experiment: Experiment) -> Measurements:
-    """The matrix with the edges outside a circuit carrying their means."""
-    return experiment.fewer().matrix(messages.MEAN_MATRIX, "mean")
-
-
-def exact_edges(experiment: Experiment) -> Measurements:
-    """Sampled `edges`, their `exact` effects and both scorers' estimates, on a quarter of the pairs."""
-    model, params = experiment.model, experiment.params
-
-    def measure(task: str) -> Arrays:
-        scores, options = experiment.scores[task], experiment.options(task, "exact")
-        # The pairs of whole folds, whose scores are stored already if the study's scorer is EAP-IG.
-        count = min(FOLDS, len(experiment.pairs[task].find))
-        folds = np.arange(max(1, count // 4))
-        pairs = [pair for i, pair in enumerate(experiment.pairs[task].find) if i % count in folds]
-        stored = scores.method in (None, "eap-ig")
-        estimates = {
-            "eap-ig": scores.of_folds(folds) if stored else attribute(model, pairs, params.steps, **options),
-            "eap": attribute(model, pairs, method=EAP, **options),
-        }
-        circuits = [estimate.top(params.share) for estimate in estimates.values()]
-        edges = baselines.sample_edges(circuits, params.controls.exact_edges, experiment.rng(task))
-        exact = edge_effects(model, pairs, edges, **options)
-        return {"edges": edges, "exact": exact, **{name: s.values[edges] for name, s in estimates.items()}}
-
-    return experiment.per_task(messages.EXACT, measure)

@@ -1,11 +1,11 @@
-"""The `models` and `circuits` sections of params.yaml."""
+"""The `models` and `circuits` sections of params.yaml. `controls` adds each costly control's switch."""
 
-from typing import Annotated, Literal, Self, get_args
+from typing import Annotated, Any, ClassVar, Literal, Self, get_args
 
 from pydantic import Field, model_validator
 
+from innerworks.circuits.study.control import Control
 from innerworks.core.params import Count, Positive, Section
-from innerworks.pipeline.settings import ParamsFile
 
 TaskName = Literal[
     "arithmetic",
@@ -92,23 +92,17 @@ class ControlPairs(Section):
 
 
 class ControlParams(Section):
-    """Which controls run, and how large they are."""
+    """The keys of `circuits.controls` that are no switch of a costly control."""
 
+    costly: ClassVar[tuple[Control, ...]] = ()
+    """The controls for which a subclass has switches, in the order of every table."""
     random_circuits: Count
     core: Annotated[float, Field(gt=0, le=1)]
-    sizes: bool
-    second_scorer: bool
-    mean_ablation: bool
-    exact_edges: Count
-    necessity: bool = False
-    reworded: bool = False
-    learned: bool = False
-    equal_faithfulness: Annotated[float, Field(ge=0, le=1)] = 0
     pairs: ControlPairs = ControlPairs()
 
 
 class LearningParams(Section):
-    """For the scorers that learn. None leaves a setting to the scorer."""
+    """Adam's settings for the scorers that learn. None leaves a setting to the scorer."""
 
     steps: Positive | None = None
     batch_size: Positive | None = None
@@ -126,7 +120,7 @@ class QuestionParams(Section):
 
     @property
     def asked(self) -> bool:
-        """Whether any is."""
+        """Whether any question is asked."""
         return any(self.model_dump().values())
 
 
@@ -174,21 +168,26 @@ class CircuitsParams(Section):
         """The tasks that have a second wording: the built-in ones, but for word problems from a file."""
         return [t for t in self.tasks if t != "word_problem" or self.pairs.word_problems == "generated"]
 
+    @property
+    def scoring(self) -> dict[str, Any]:
+        """The settings besides `steps` on which a task's scores depend."""
+        return self.model_dump(include={"scorer", "metric", *(("learning", "seed") if self.learns else ())})
+
+    @property
+    def controls_on(self) -> list[Control]:
+        """The costly controls that are switched on."""
+        return [control for control in self.controls.costly if control.setting(self)]
+
     def conflict(self) -> str | None:
         """Why the scorer, the metric and the controls do not go together, if they do not."""
-        if self.controls.second_scorer and self.scorer == "eap":
-            return "the control second_scorer is plain EAP, which is the scorer already"
-        if self.controls.learned and self.learns:
-            return f"the control learned starts from attributed scores, and the scorer {self.scorer} learns"
-        if self.controls.reworded and not self.rewordable:
-            return "the control reworded needs a generated built-in task, since no other has a second wording"
-        at_clean = (
-            self.scorer in ("eap", "midpoint") or self.controls.second_scorer or self.controls.exact_edges
-        )
-        if self.metric == "kl" and at_clean:
+        for control in self.controls_on:
+            if conflict := control.conflict(self):
+                return conflict
+        at_clean = [control for control in self.controls.costly if control.needs_clean_gradient]
+        if self.metric == "kl" and (self.scorer in ("eap", "midpoint") or {*at_clean} & {*self.controls_on}):
             return (
                 "the metric kl has no gradient on the clean run, which the scorers eap and midpoint and "
-                "the controls second_scorer and exact_edges need"
+                f"the controls {' and '.join(control.name for control in at_clean)} need"
             )
         return None
 
@@ -212,16 +211,3 @@ class CircuitsParams(Section):
         if conflict := self.conflict():
             raise ValueError(conflict)
         return self
-
-
-class CircuitsFile(ParamsFile):
-    """params.yaml as the stages of the circuits study read it."""
-
-    model: Text
-    models: dict[str, ModelPreset]
-    circuits: CircuitsParams
-
-    @property
-    def preset(self) -> ModelPreset:
-        """What `model` stands for: one of `models`, or else itself as a hub id or a folder."""
-        return self.models.get(self.model, ModelPreset(id=self.model))

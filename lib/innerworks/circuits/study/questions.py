@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pandas as pd
 
-from innerworks.circuits import messages
 from innerworks.circuits.expressions import OWN, circuit_of
 from innerworks.circuits.methods.exploring import Exploration, explore, explorer_data
 from innerworks.circuits.methods.patching import each_faithfulness
@@ -52,7 +51,7 @@ def _positions(experiment: Experiment, task: str) -> pd.DataFrame:
 
 
 def _attention(experiment: Experiment, task: str) -> pd.DataFrame:
-    """On the first held-out pair's clean prompt."""
+    """Each head's attention weights on the first held-out pair's clean prompt."""
     pair = experiment.pairs[task].evaluate[0]
     return pd.DataFrame(
         {"head": head, "position": query[0], "token": query[1], "to_position": key[0], "to_token": key[1]}
@@ -74,12 +73,12 @@ _TABLES: dict[str, Callable[[Experiment, str], pd.DataFrame]] = {
 """By the question's key, which also names its file."""
 
 
-def answer(experiment: Experiment, folder: Path) -> dict[str, pd.DataFrame]:
+def answer_questions(experiment: Experiment, folder: Path) -> dict[str, pd.DataFrame]:
     """Write a table for each question that is asked, and the explorer's data. Returns the tables."""
     params, tables = experiment.params, {}
     for name, table in _TABLES.items():
         if getattr(params.questions, name):
-            parts = experiment.each_task(messages.question(name), partial(table, experiment))
+            parts = experiment.each_task(f"Questions: {name}", partial(table, experiment))
             tables[name] = pd.concat(parts, names=["task"]).reset_index(level=0)
             if workers.is_leader():
                 write_table(folder / f"{name}.csv", tables[name])
@@ -89,7 +88,7 @@ def answer(experiment: Experiment, folder: Path) -> dict[str, pd.DataFrame]:
         return explore(experiment.model, pairs, scores, steps=params.steps, **experiment.options(task))
 
     if params.questions.explorer:
-        data = explorer_data(experiment.each_task(messages.question("explorer"), explored))
+        data = explorer_data(experiment.each_task("Questions: explorer", explored))
         if workers.is_leader():
             write_json(folder / "explorer.json", "explorer", data)
     return tables

@@ -1,1 +1,1 @@
-"""The ten tasks, and how their pairs are drawn, split and stored."""
+"""The built-in tasks, and how a task's pairs are drawn, halved and stored."""

@@ -5,7 +5,7 @@ Wordings were chosen on SmolLM2-1.7B's competence alone, on pairs of another see
 
 from functools import partial
 
-from innerworks.circuits.tasks import calculations, formulas, language, numerals, word_problems
+from innerworks.circuits.tasks import calculations, formulas, language
 from innerworks.circuits.tasks.task import Task, Wording, worded
 
 _calculation = partial(Task, group="calculation", ranked=True)
@@ -33,10 +33,10 @@ TASKS = {
         second=formulas.BRACKETING_SECOND,
     ),
     "word_problem": _calculation(
-        word_problems.word_problem,
+        calculations.word_problem,
         answer_type="digits",
         numbers="answer",
-        second=Wording("", (), partial(word_problems.word_problem, retold=True)),
+        second=Wording("", (), partial(calculations.word_problem, retold=True)),
     ),
     "spell_out": _language(
         formulas.spell_out, numbers="answer", second=worded(formulas.spell_out, "In words, {} reads")
@@ -89,30 +89,30 @@ TASKS = {
         second=worded(calculations.divisible, "{} is a multiple of {}:", "Say yes or no."),
     ),
     "copy_number": _language(
-        numerals.copy_number,
+        language.copy_number,
         answer_type="digits",
         numbers="answer",
-        second=worded(numerals.copy_number, "A box holds {} {} and {} {}. How many {}? Answer:"),
+        second=worded(language.copy_number, "A box holds {} {} and {} {}. How many {}? Answer:"),
     ),
     "recall_number": _language(
-        numerals.recall_number,
+        language.recall_number,
         answer_type="digits",
         numbers="answer",
-        second=worded(numerals.recall_number, "Count the {}. Answer:"),
+        second=worded(language.recall_number, "Count the {}. Answer:"),
     ),
     "look_up": _language(
-        numerals.look_up,
+        language.look_up,
         numbers="prompt",
-        second=worded(numerals.look_up, "She bought {} {} and {} {}, and then lost all {}"),
+        second=worded(language.look_up, "She bought {} {} and {} {}, and then lost all {}"),
     ),
     "same_number": _language(
-        numerals.same_number,
+        language.same_number,
         numbers="prompt",
-        second=worded(numerals.same_number, "{} versus {}:", "Equal or different?"),
+        second=worded(language.same_number, "{} versus {}:", "Equal or different?"),
     ),
     "name_operator": _language(
-        numerals.name_operator,
+        language.name_operator,
         numbers="prompt",
-        second=worded(numerals.name_operator, "{} {} {} is an example of"),
+        second=worded(language.name_operator, "{} {} {} is an example of"),
     ),
 }

@@ -6,7 +6,6 @@ from datetime import date
 from typing import Any
 
 from innerworks.circuits.pairs import Answer, Pair
-from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.core.errors import InputError
 
 # Some templates print the date, which would change the prompts from one day to the next.
@@ -14,17 +13,21 @@ _FIXED_DAY = date(2024, 7, 26)
 
 
 def in_chat(pairs: Sequence[Pair], tokenizer: Any, reply: str = "") -> list[Pair]:
-    """Each prompt as the user's turn, with the answer as the next token of the model's reply.
+    """Make each prompt the user's turn of a chat, so that the answer is the next token of the model's reply.
 
     Args:
-        reply: Text that starts the reply, such as "The answer is". Thinking is switched off.
+        pairs: Pairs with plain prompts.
+        tokenizer: The model's tokenizer, which must have a chat template. Thinking is switched off.
+        reply: Text that starts the reply, such as "The answer is". It may not end in a space.
+
+    Returns:
+        New pairs in the same order. An answer that starts a line loses its space, unless it is `verbatim`.
     """
     if not tokenizer.chat_template:
         raise InputError(
             f"The tokenizer {tokenizer.name_or_path} has no chat template. Choose a chat model, or "
             "leave `chat` off."
         )
-
     if reply.endswith(" "):
         raise InputError(
             f"The reply {reply!r} ends in a space. Leave it out: it belongs to the answer's token."
@@ -33,9 +36,8 @@ def in_chat(pairs: Sequence[Pair], tokenizer: Any, reply: str = "") -> list[Pair
     def wrap(prompt: str) -> str:
         turn = [{"role": "user", "content": prompt}]
         options = {"enable_thinking": False, "strftime_now": _FIXED_DAY.strftime}
-        return (
-            tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True, **options) + reply
-        )
+        text = tokenizer.apply_chat_template(turn, tokenize=False, add_generation_prompt=True, **options)
+        return text + reply
 
     def answers(pair: Pair, prompt: str, side: Answer) -> Answer:
         """The space that joined an answer to its prompt has no place at the start of a line."""
@@ -53,9 +55,3 @@ def in_chat(pairs: Sequence[Pair], tokenizer: Any, reply: str = "") -> list[Pair
         )
         for pair in pairs
     ]
-
-
-def task_in_chat(pairs: PairSet, tokenizer: Any, reply: str = "") -> PairSet:
-    """Both halves of a task."""
-    find, evaluate = (in_chat(half, tokenizer, reply) for half in (pairs.find, pairs.evaluate))
-    return replace(pairs, find=find, evaluate=evaluate)

@@ -16,7 +16,7 @@ def _apply(left: int, operator: str, right: int) -> int:
     return {"+": left + right, "-": left - right, "*": left * right}[operator]
 
 
-class Formula(NamedTuple):
+class _Formula(NamedTuple):
     """Three digits and the two operators between them."""
 
     a: int
@@ -32,33 +32,33 @@ class Formula(NamedTuple):
 
     @property
     def value(self) -> int:
-        """Its result, with multiplication before addition and subtraction."""
+        """The formula's result, with multiplication before addition and subtraction."""
         if self.binds_right:
             return _apply(self.a, self.first, self.b * self.c)
         return _apply(_apply(self.a, self.first, self.b), self.second, self.c)
 
     @property
     def digits(self) -> str:
-        """As in `2 * 1 + 3`."""
+        """The formula in digits, as in `2 * 1 + 3`."""
         return " ".join(map(str, self))
 
     @property
     def words(self) -> str:
-        """As in `two times one plus three`."""
+        """The formula in words, as in `two times one plus three`."""
         return " ".join(NUMBERS[part] if isinstance(part, int) else _OPERATORS[part] for part in self)
 
     @property
     def bracketed(self) -> str:
-        """As in `(2 * 1) + 3`."""
+        """The formula with brackets, as in `(2 * 1) + 3`."""
         return ("{} {} ({} {} {})" if self.binds_right else "({} {} {}) {} {}").format(*self)
 
 
-def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[Formula, Formula]:
+def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[_Formula, _Formula]:
     """Two formulas that differ in one operand and in their values, natural numbers up to `largest`."""
     while True:
         a, b, c = rng.choices(_DIGITS, k=3)
         first, second = rng.choices(list(_OPERATORS), k=2)
-        formula = Formula(a, first, b, second, c)
+        formula = _Formula(a, first, b, second, c)
         other = formula._replace(**{rng.choice(operands): rng.choice(_DIGITS)})  # type: ignore[arg-type]
         if formula.value != other.value and all(1 <= f.value <= largest for f in (formula, other)):
             return formula, other
@@ -66,15 +66,13 @@ def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[F
 
 def arithmetic(rng: Random, prompt: str = "The answer to '{} =' is") -> Contrast:
     """Calculate a formula in digits. Answers are one digit, and so one token."""
-    formulas = _differing_in(rng, "abc", 9)
-    x, y = (Item(prompt.format(f.digits), f" {f.value}") for f in formulas)
+    x, y = (Item(prompt.format(f.digits), f" {f.value}") for f in _differing_in(rng, "abc", 9))
     return x, y
 
 
 def arithmetic_words(rng: Random, prompt: str = "The answer to '{} equals' is") -> Contrast:
     """Calculate a formula in words."""
-    formulas = _differing_in(rng, "abc", 9)
-    x, y = (Item(prompt.format(f.words), f" {NUMBERS[f.value]}") for f in formulas)
+    x, y = (Item(prompt.format(f.words), f" {NUMBERS[f.value]}") for f in _differing_in(rng, "abc", 9))
     return x, y
 
 
@@ -86,8 +84,7 @@ def spell_out(rng: Random, prompt: str = "The spellout version '{} =' is") -> Co
 
 def to_formula(rng: Random, prompt: str = "The numerical formula for '{}' is") -> Contrast:
     """Put words into a formula. The first operand differs, as in `spell_out`."""
-    formulas = _differing_in(rng, "a", 99)
-    x, y = (Item(prompt.format(f.words), f" {f.digits}") for f in formulas)
+    x, y = (Item(prompt.format(f.words), f" {f.digits}") for f in _differing_in(rng, "a", 99))
     return x, y
 
 
@@ -95,7 +92,7 @@ def formula_bracketing(rng: Random, prompt: str = "The bracketed form of '{}' is
     """Bracket the product, which comes first in one formula and second in the other."""
     while True:
         a, b, c = rng.choices(_DIGITS, k=3)
-        formulas = Formula(a, "*", b, rng.choice("+-"), c), Formula(a, rng.choice("+-"), b, "*", c)
+        formulas = _Formula(a, "*", b, rng.choice("+-"), c), _Formula(a, rng.choice("+-"), b, "*", c)
         if all(f.value >= 1 for f in formulas):
             x, y = (Item(prompt.format(f.digits), f" {f.bracketed}") for f in formulas)
             return x, y

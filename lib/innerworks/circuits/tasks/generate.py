@@ -1,22 +1,35 @@
 """Draw a task's pairs for one tokenizer."""
 
+import re
 from random import Random
 from typing import Any
 
 from innerworks.circuits.pairs import Pair, align_pair
 from innerworks.circuits.tasks.catalogue import TASKS as TASKS
+from innerworks.circuits.tasks.formulas import NUMBERS
 from innerworks.circuits.tasks.pairset import PairSet
-from innerworks.circuits.tasks.size_rule import follows_size_rule
 from innerworks.circuits.tasks.task import Contrast, Item
 from innerworks.core.errors import InputError
 
 _PATIENCE = 20_000  # draws in a row that give no new pair
+_SIZES = {word: size for size, word in enumerate(NUMBERS)}
+_SIZES |= {"negative": 0, "positive": 1}
 
 
-def as_pair(contrast: Contrast, before: str, origin: str = "") -> Pair:
+def _total(text: str) -> int:
+    return sum(int(word) if word.isdigit() else _SIZES.get(word, 0) for word in re.findall(r"\w+", text))
+
+
+def _follows_size_rule(contrast: Contrast) -> bool:
+    """Whether the prompt with the larger number has the larger answer, as a rule of thumb would guess."""
+    x, y = contrast
+    return (_total(x.prompt) > _total(y.prompt)) == (_total(x.answer) > _total(y.answer))
+
+
+def as_pair(contrast: Contrast, before: str) -> Pair:
     """The pair whose clean prompt is the contrast's first, with `before` in front of both."""
     clean, corrupted = contrast
-    return Pair(before + clean.prompt, before + corrupted.prompt, clean.answer, corrupted.answer, origin)
+    return Pair(before + clean.prompt, before + corrupted.prompt, clean.answer, corrupted.answer)
 
 
 class Directions:
@@ -25,8 +38,8 @@ class Directions:
     def __init__(self) -> None:
         self._last: dict[tuple[int, ...], bool] = {}
 
-    def next(self, contrast: Contrast, before: str, tokenizer: Any) -> Contrast:
-        """Raises InputError if the tokenizer does not align the two prompts."""
+    def orient(self, contrast: Contrast, before: str, tokenizer: Any) -> Contrast:
+        """The contrast with its clean prompt first. Raises InputError if the prompts do not align."""
         aligned = align_pair(as_pair(contrast, before), tokenizer)
         answers = tuple(sorted(aligned.correct + aligned.incorrect))
         # Flip the direction of the last pair with these answers. New answers take turns to start either way.
@@ -46,9 +59,12 @@ def generate(
     operations: int = 1,
     reworded: bool = False,
 ) -> PairSet:
-    """Distinct pairs that this tokenizer aligns. No prompt is in both parts, or among the worked examples.
+    """Draw distinct pairs of a task in `TASKS`. No prompt is in both parts, or among the worked examples.
 
     Args:
+        tokenizer: Only pairs that it aligns are kept.
+        find, evaluate: How many pairs find the circuit, and how many evaluate circuits.
+        examples: How many worked examples stand before each prompt.
         balanced: Every other pair of a calculation goes against the size rule.
         operations: In a word problem, 1 or 2.
         reworded: Use the task's second wording, with numbers and words that are drawn anew.
@@ -70,11 +86,11 @@ def generate(
             contrast = wording.draw(rng)
             if frozenset(contrast) in seen or any(owners.get(item.prompt, part) != part for item in contrast):
                 continue
-            if balanced and task.ranked and follows_size_rule(contrast) == len(parts[part]) % 2:
+            if balanced and task.ranked and _follows_size_rule(contrast) == len(parts[part]) % 2:
                 continue
             seen.add(frozenset(contrast))
             try:
-                contrast = directions[part].next(contrast, before, tokenizer)
+                contrast = directions[part].orient(contrast, before, tokenizer)
             except InputError:
                 continue
             owners.update({item.prompt: part for item in contrast})

@@ -11,10 +11,10 @@ from typing import Any
 import pandas as pd
 
 from innerworks.circuits.pairs import Pair
+from innerworks.circuits.tasks.calculations import question
 from innerworks.circuits.tasks.generate import TASKS, Directions, as_pair
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.tasks.task import Contrast
-from innerworks.circuits.tasks.word_problems import question
 from innerworks.core.errors import InputError
 from innerworks.core.files import content_hash, decode, reading
 from innerworks.pipeline.local_files import word_problems_file
@@ -40,7 +40,7 @@ def _download() -> Path:
         ) from error
 
 
-def _records(path: Path) -> Iterator[tuple[str, Any]]:
+def _raw_rows(path: Path) -> Iterator[tuple[str, Any]]:
     if path.suffix.lower() == ".parquet":
         rows = pd.read_parquet(path).to_dict("records")
     else:
@@ -57,12 +57,11 @@ def _records(path: Path) -> Iterator[tuple[str, Any]]:
 
 def _rows(path: Path) -> Iterator[dict[str, str]]:
     with reading(path, "GSM-Plus"):
-        for place, record in _records(path):
-            if missing := [field for field in _FIELDS if field not in record]:
+        for place, row in _raw_rows(path):
+            if missing := [field for field in _FIELDS if field not in row]:
                 raise InputError(f"{path}, {place}: GSM-Plus rows have {', '.join(missing)}; this has not.")
             yield {
-                field: "" if pd.isna(record[field]) else " ".join(str(record[field]).split())
-                for field in _FIELDS
+                field: "" if pd.isna(row[field]) else " ".join(str(row[field]).split()) for field in _FIELDS
             }
 
 
@@ -83,7 +82,7 @@ def _usable(path: Path, before: str, tokenizer: Any, dropped: Counter[str]) -> I
             dropped["the questions differ in token length"] += 1
         else:
             try:
-                Directions().next(contrast, before, tokenizer)
+                Directions().orient(contrast, before, tokenizer)
             except InputError:
                 dropped["no next token tells the answers apart, or the questions are the same"] += 1
             else:
@@ -112,12 +111,12 @@ def read_gsm_plus(
 
     def pairs(contrasts: list[Contrast]) -> list[Pair]:
         directions = Directions()
-        return [as_pair(directions.next(contrast, before, tokenizer), before) for contrast in contrasts]
+        return [as_pair(directions.orient(contrast, before, tokenizer), before) for contrast in contrasts]
 
-    record = {
+    facts = {
         "name": "GSM-Plus",
         "sha256": content_hash(path),
         "usable": len(usable),
         "dropped": dict(dropped),
     }
-    return PairSet(pairs(usable[:find]), pairs(usable[find : find + evaluate]), task.answer_type, record)
+    return PairSet(pairs(usable[:find]), pairs(usable[find : find + evaluate]), task.answer_type, facts)

@@ -9,7 +9,12 @@ from typing import Literal, NamedTuple
 
 
 class Item(NamedTuple):
-    """A prompt and its answer, which keeps its leading space."""
+    """One side of a pair. A task's `draw` returns two of them, as in `Item("2 + 2 =", " 4")`.
+
+    Attributes:
+        prompt: The text that the model reads, up to the answer.
+        answer: The text that should follow, with its leading space.
+    """
 
     prompt: str
     answer: str
@@ -28,7 +33,6 @@ class Wording:
     draw: Draw
 
 
-FewShot = Wording
 _UNPATTERNED = (0, 1, 1, 0, 1, 0, 0, 0, 1, 1, 0, 1)
 
 
@@ -39,7 +43,7 @@ def worded(draw: Callable[..., Contrast], prompt: str, instruction: str = "") ->
 
 @dataclass(frozen=True)
 class Task:
-    """A built-in task."""
+    """A built-in task: how its prompts are drawn and worded, and how the statistics class it."""
 
     draw: Draw
     group: Literal["calculation", "language"]
@@ -47,6 +51,7 @@ class Task:
     few_shot: Wording | None = None
     """Takes the place of `draw` in prompts with worked examples."""
     second: Wording | None = None
+    """Another way to ask the same, for the control `reworded`."""
     numbers: Literal["answer", "prompt", "none"] | None = None
     """Whether the two answers are numbers, only the prompt has any, or neither does."""
     ranked: bool = False
@@ -54,7 +59,7 @@ class Task:
     instructed: bool = False
     """Whether `few_shot` is used without worked examples too, since the prompt needs its instruction."""
     more_examples: bool = False
-    """Four times as many, in no pattern. After a few that alternate, small models go on alternating."""
+    """Four times the worked examples, in no pattern: after a few that alternate, small models go on so."""
 
     def reworded(self) -> "Task":
         """The same task with its two wordings exchanged."""
@@ -75,7 +80,7 @@ class Task:
         )
 
     def worked_examples(self, count: int) -> list[Item]:
-        """The same for every pair and seed, so that they are part of the prompt and are computed once."""
+        """The worked examples. They are the same for every pair and seed, so that they are computed once."""
         rng, wording = Random("examples"), self.wording(count)
         count, sides = (4 * count, _UNPATTERNED) if self.more_examples else (count, (0, 1))
         drawn = [wording.draw(rng)[side] for side in islice(cycle(sides), count)]

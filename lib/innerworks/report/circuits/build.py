@@ -7,6 +7,7 @@ from pathlib import Path
 import pandas as pd
 from matplotlib.figure import Figure
 
+from innerworks.circuits.study.controls import CONTROLS
 from innerworks.core.files import write_table
 from innerworks.report.circuits import anatomy, ceilings, claims, controls, crossing, overlap, summaries
 from innerworks.report.circuits.results import PapersTen, Results
@@ -183,44 +184,17 @@ def _controls(report: _Report) -> None:
     report.heat_map(
         "iou_nodes", "Overlap of nodes", "Of the tenth of heads and MLPs with the largest absolute scores."
     )
-    report.heat_map(
-        "necessity",
-        "Necessity",
-        "One less the faithfulness of all edges outside a circuit. The last row removes random edges "
-        "that match the column's own circuit by layer and type. "
-        "A cell says something only if it differs from that row.",
-    )
-    report.heat_map(
-        "iou_learned",
-        "Structural overlap of learned circuits",
-        "They start as those above, so some of it is inherited.",
-    )
-    report.heat_map(
-        "faithfulness_learned",
-        "Faithfulness of learned circuits",
-        "Each has learned to match the model on its own task.",
-    )
-    report.heat_map(
-        "faithfulness_equal_faithfulness",
-        "Faithfulness of equally faithful circuits",
-        "Each circuit is as large as its own task needs, and a larger one serves every task better.",
-    )
-    report.table("equal_sizes", "Their sizes", "Chosen on pairs that found the scores, to within a quarter.")
+    for control in CONTROLS.values():
+        for name, (title, caption) in control.heat_maps.items():
+            report.heat_map(name, title, caption)
+        for name, (title, caption) in control.page_tables.items():
+            report.table(name, title, caption)
     report.figure(
         "faithfulness_by_size",
         "Faithfulness over size",
         "CPR is the area under the signed curve, and CMD the area between the absolute curve and 1.",
         controls.faithfulness_by_size,
         needs="areas",
-    )
-    report.heat_map(
-        "iou_eap", "Structural overlap with plain EAP", "Circuits from one gradient, on the clean run."
-    )
-    report.heat_map("faithfulness_eap", "Faithfulness with plain EAP", "The same circuits on held-out pairs.")
-    report.heat_map(
-        "faithfulness_mean_ablation",
-        "Faithfulness under mean ablation",
-        "Edges outside the circuit carry their mean over the task.",
     )
     report.figure(
         "scorers",

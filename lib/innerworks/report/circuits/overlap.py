@@ -5,15 +5,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 from scipy.cluster import hierarchy
 
+from innerworks.circuits.study.controls import CONTROLS
 from innerworks.report.circuits.results import Results, error_bars
 from innerworks.report.style import COLOURS, MARKERS, figure
 
-_VARIANTS = {
-    "eap-ig": "EAP-IG",
-    "eap": "plain EAP",
-    "mean_ablation": "mean ablation",
-    "equal_faithfulness": "equally faithful",
-}
+_VARIANTS = {"eap-ig": "EAP-IG"} | {c.variant: c.label for c in CONTROLS.values() if c.label}
 
 
 def competence(results: Results) -> Figure:

@@ -1,6 +1,6 @@
-"""The matrices of the circuits study, the paper's tests on them, and the headline metrics."""
+"""The tables of the circuits study: its matrices, the paper's tests on them, and what describes each task."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import product
@@ -10,59 +10,46 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import linkage
 
+from innerworks.analysis.circuits import anatomy
 from innerworks.analysis.circuits.groups import Normalisation, compare, normalise
-from innerworks.analysis.circuits.intervals import (
-    Bootstrap,
+from innerworks.circuits.methods import baselines
+from innerworks.circuits.methods.preview import NEGLIGIBLE
+from innerworks.circuits.scores import Circuit
+from innerworks.circuits.study.control import Control
+from innerworks.circuits.study.intervals import (
     Estimate,
+    MainScores,
     competence,
     iou_matrix,
     node_iou_matrix,
     split_half_iou,
-    stack,
 )
-from innerworks.analysis.circuits.task_tables import task_tables
-from innerworks.circuits.methods import baselines
-from innerworks.circuits.methods.preview import NEGLIGIBLE
-from innerworks.circuits.scores import Circuit, Scores
-from innerworks.circuits.study.controls import Control
-from innerworks.circuits.study.measurements import Measurements
-from innerworks.circuits.study.params import PAPER_TASKS, CircuitsParams
+from innerworks.circuits.study.measuring import Measurements
+from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.pairset import PairSet
+
+_EXAMPLES = 3
 
 
 @dataclass(frozen=True)
-class Findings:
+class Findings(MainScores):
     """All that was measured. Every mapping lists the tasks in the same order."""
 
-    params: CircuitsParams
     pairs: Mapping[str, PairSet]
     groups: Mapping[str, str]
-    scores: Mapping[str, Scores]
     measured: Measurements
     controls: Mapping[Control, Measurements]
-    """Those that were run."""
-
-    @property
-    def bootstrap(self) -> Bootstrap:
-        """The resampling behind every interval."""
-        return Bootstrap(self.params.statistics.bootstrap, self.params.seed)
+    """What each control that was run measured."""
 
     @property
     def _variants(self) -> dict[str, Measurements]:
         """The main matrix and each repeat of it, with the scores of those that found their own circuits."""
-        repeats = {
-            control.variant: measured for control, measured in self.controls.items() if control.variant
-        }
+        repeats = {control.variant: runs for control, runs in self.controls.items() if control.variant}
         return {self.params.scorer: Measurements(self.measured.tasks, dict(self.scores)), **repeats}
 
     @cached_property
-    def tasks(self) -> list[str]:
-        """Their names."""
-        return list(self.pairs)
-
-    @cached_property
     def circuits(self) -> dict[str, Circuit]:
-        """Each task's own."""
+        """Each task's own circuit."""
         return {task: scores.top(self.params.share) for task, scores in self.scores.items()}
 
     @cached_property
@@ -83,14 +70,10 @@ class Findings:
         ]
         return table.assign(solved=table.solved & ~table.task.isin(unlikely))
 
-    def _faithfulness(self, measured: Measurements, name: str = "circuits") -> Estimate:
-        """[circuits, tasks]"""
-        return stack([self.bootstrap.faithfulness(task, measured.tasks[task], name) for task in self.tasks])
-
     @cached_property
     def faithfulness(self) -> dict[str, Estimate]:
         """The raw matrix [circuits, tasks] of each variant."""
-        return {name: self._faithfulness(measured) for name, measured in self._variants.items()}
+        return {v: self.bootstrap.faithfulness_matrix(m.tasks, "circuits") for v, m in self._variants.items()}
 
     @cached_property
     def iou(self) -> dict[str, Estimate]:
@@ -102,15 +85,13 @@ class Findings:
         }
         return of_edges | {"nodes": self.bootstrap.over_folds(list(self.scores.values()), node_iou_matrix)}
 
-    def control(self, name: str) -> Measurements | None:
-        """What this control measured, if it was run."""
-        return next((measured for control, measured in self.controls.items() if control.name == name), None)
-
-    def necessity(self, removed: str = "circuits") -> Estimate | None:
-        """[circuits, tasks]: the share of each task that is lost without each circuit, if measured."""
-        if (measured := self.control("necessity")) is None:
-            return None
-        return self._faithfulness(measured, removed).map(lambda kept: 1 - kept)
+    @cached_property
+    def further_measures(self) -> dict[str, Estimate]:
+        """The matrices of the controls that have a measure of their own, by the controls' names."""
+        matrices = {
+            control.name: control.tested_matrix(runs, self) for control, runs in self.controls.items()
+        }
+        return {name: matrix for name, matrix in matrices.items() if matrix}
 
     @cached_property
     def by_row(self) -> Estimate:
@@ -123,7 +104,7 @@ class Findings:
         return set(PAPER_TASKS) < set(self.params.tasks)
 
     def table_name(self, measure: str, variant: str) -> str:
-        """Of a matrix."""
+        """The name of the table that holds this measure's matrix in this variant."""
         return measure if variant == self.params.scorer else f"{measure}_{variant}"
 
     @property
@@ -147,7 +128,7 @@ class Findings:
         return [table.index[table[column] == label].tolist() for label in labels]
 
     def _matrices(self) -> Iterator[tuple[str, pd.DataFrame]]:
-        cells = pd.DataFrame(product(self.tasks, repeat=2), columns=["circuit", "task"])
+        cells = self.cells
         for variant, matrix in self.faithfulness.items():
             normalised = self._normalised(matrix).columns("normalised", "normalised_")
             table = cells.assign(
@@ -159,9 +140,6 @@ class Findings:
             if variant == self.params.scorer:
                 table["chance"] = self._chance(list(self.circuits.values())).ravel()
             yield self.table_name("iou", variant), table
-        if (lost := self.necessity()) and (randoms := self.necessity("random")):
-            floor = randoms.map(lambda x: x.mean(-2, keepdims=True).repeat(len(self.tasks), -2))
-            yield "necessity", cells.assign(**lost.columns("necessity"), **floor.columns("random", "random_"))
 
     @cached_property
     def tests(self) -> pd.DataFrame:
@@ -169,8 +147,7 @@ class Findings:
         matrices = [(v, "faithfulness", self._normalised(matrix)) for v, matrix in self.faithfulness.items()]
         matrices += [(v, "raw_faithfulness", matrix) for v, matrix in self.faithfulness.items()]
         matrices += [(v, "iou", matrix) for v, matrix in self.iou.items() if v != "nodes"]
-        if lost := self.necessity():
-            matrices.append((self.params.scorer, "necessity", lost))
+        matrices += [(self.params.scorer, name, matrix) for name, matrix in self.further_measures.items()]
         groupings = {"group": self.params.statistics.groups, "answer_type": ("digits", "words")}
         choices, rows = ["all", "solved", *["paper"] * self.paper_apart], []
         for (variant, measure, matrix), column, tasks in product(matrices, groupings, choices):
@@ -190,8 +167,8 @@ class Findings:
             return np.diagonal(values, axis1=-2, axis2=-1)
 
         def mean_of(name: str) -> dict[str, np.ndarray]:
-            estimate = self._faithfulness(self.measured, name).map(lambda x: x.sum(-2) / x.shape[-2])
-            return estimate.columns(name, f"{name}_")
+            matrix = self.bootstrap.faithfulness_matrix(self.measured.tasks, name)
+            return matrix.map(lambda x: x.sum(-2) / x.shape[-2]).columns(name, f"{name}_")
 
         circuits = list(self.circuits.values())
         table = pd.DataFrame(
@@ -228,8 +205,9 @@ class Findings:
             )
         return pd.DataFrame(rows)
 
-    def _clusters(self, tasks: list[int]) -> pd.DataFrame:
+    def _clusters(self, among: Sequence[str]) -> pd.DataFrame:
         """Ward's linkage of the faithfulness rows, in scipy's form; empty if a cell is undefined."""
+        tasks = [row for row, task in enumerate(self.tasks) if task in among]
         rows = self._normalised(self.faithfulness[self.params.scorer]).value[np.ix_(tasks, tasks)]
         merges = linkage(rows, "ward") if len(rows) > 1 and np.isfinite(rows).all() else np.zeros((0, 4))
         return pd.DataFrame(merges, columns=["left", "right", "distance", "size"])
@@ -241,23 +219,23 @@ class Findings:
             **dict(self._matrices()),
             "baselines": self.baselines,
             "iou_by_size": self._iou_by_size(),
-            **task_tables(self),
+            **_task_tables(self),
         }
         if len(self.tasks) > 1:
-            tables["clusters"] = self._clusters(list(range(len(self.tasks))))
+            tables["clusters"] = self._clusters(self.tasks)
+            tables["shared_edges"] = _shared_edges(self)
         if self.paper_apart:
-            tables["clusters_paper"] = self._clusters(
-                [i for i, t in enumerate(self.tasks) if t in PAPER_TASKS]
-            )
+            tables["clusters_paper"] = self._clusters(PAPER_TASKS)
+        if not self.params.learns:
+            tables["iou_by_pairs"] = iou_by_pairs(self)
         if all(self.members("group", self.params.statistics.groups)):
             tables["tests"] = self.tests
         for control, measured in self.controls.items():
-            if control.tables:
-                tables |= control.tables(measured, self.scores[self.tasks[0]].graph, self.bootstrap)
+            tables |= control.tables(measured, self)
         return tables
 
     def headline(self) -> dict[str, Any]:
-        """`calc` stands for the first compared group and `lang` for the second."""
+        """The headline metrics, in which `calc` is the first compared group and `lang` the second."""
         tests = self.tests.set_index(["variant", "grouping", "measure", "tasks"])
         names = {"within": "calc_calc", "between": "calc_lang", "p": "p", "p_exact": "p_exact"}
 
@@ -278,3 +256,62 @@ class Findings:
             "solved": measures("solved"),
             **({"paper_tasks": measures("paper")} if self.paper_apart else {}),
         }
+
+
+def _shared_edges(found: Findings) -> pd.DataFrame:
+    """What two circuits share: by default, those of the first task in each compared group."""
+    groups = found.members("group", found.params.statistics.groups)
+    leaders = [found.tasks[members[0]] for members in groups if members]
+    default = leaders if len(leaders) == 2 else (found.tasks[0], found.tasks[-1])
+    first, second = found.params.statistics.shared or default
+    a, b = found.circuits[first], found.circuits[second]
+    parts = {"first": a.mask & ~b.mask, "both": a.mask & b.mask, "second": b.mask & ~a.mask}
+    return pd.concat(
+        anatomy.edges_by_node(Circuit(a.graph, mask)).assign(part=part, part_edges=mask.sum())
+        for part, mask in parts.items()
+    ).assign(first=first, second=second)
+
+
+def _sources(pairs: PairSet) -> pd.DataFrame:
+    counts = {"pairs that find the circuit": len(pairs.find), "pairs that evaluate": len(pairs.evaluate)}
+    counts |= {f"rows dropped: {reason}": n for reason, n in pairs.source.get("dropped", {}).items()}
+    source = {"source": pairs.source["name"], "sha256": pairs.source.get("sha256")}
+    return pd.DataFrame({**source, "item": list(counts), "count": list(counts.values())})
+
+
+def _examples(preview: pd.DataFrame, metric: str | None) -> pd.DataFrame:
+    """The first few pairs as they were scored, beside what holds for all that evaluate the task."""
+    mean = preview.probability.mean()
+    return preview.head(_EXAMPLES).assign(metric=metric, mean_probability=mean, negligible=mean < NEGLIGIBLE)
+
+
+def _task_tables(found: Findings) -> dict[str, pd.DataFrame]:
+    """The tables of single tasks' pairs, and of where their edges lie, by the stems of their files."""
+    scores, circuits, previews = found.scores, found.circuits, found.measured.previews
+    of_task: dict[str, Callable[[str], pd.DataFrame]] = {
+        "edges_by_node": lambda task: anatomy.nodes(scores[task], circuits[task]),
+        "connected_edges": lambda task: anatomy.connected_edges(scores[task], circuits[task]),
+        "strongest_edges": lambda task: anatomy.strongest_edges(scores[task]),
+        "sources": lambda task: _sources(found.pairs[task]),
+    }
+    if previews:  # measurements of earlier releases have none
+        of_task["examples"] = lambda task: _examples(previews[task], scores[task].metric)
+    return {
+        name: pd.concat({task: table(task) for task in found.tasks}, names=["task"]).reset_index(level=0)
+        for name, table in of_task.items()
+    }
+
+
+def iou_by_pairs(found: Findings) -> pd.DataFrame:
+    """Each task's IoU with `itself` on other pairs, and its mean with the `others`, by number of pairs."""
+    scores, share = list(found.scores.values()), found.params.share
+    folds, rows = min(len(s.counts) for s in scores), []
+    for size in (2**power for power in range(folds.bit_length())):
+        parts = np.arange(folds // size * size).reshape(-1, size)
+        among = iou_matrix([s.of_folds(parts[0]) for s in scores], share)
+        for row, (task, own) in enumerate(found.scores.items()):
+            itself = iou_matrix([own.of_folds(part) for part in parts], share)[np.triu_indices(len(parts), 1)]
+            others = np.delete(among[row], row)
+            means = {"itself": pd.Series(itself).mean(), "others": pd.Series(others).mean()}
+            rows.append({"task": task, "pairs": sum(own.counts[:size]), **means})
+    return pd.DataFrame(rows)

@@ -1,23 +1,43 @@
-"""What every format is reduced to, and the step from a grid of cells to that."""
+"""The rows and cells that every format is reduced to, and the limits on how many there may be."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import islice
+from typing import TypeVar
 
 from innerworks.circuits.pairfiles.columns import Column, ColumnFinder
-from innerworks.circuits.pairfiles.limits import HEADER_ROWS
-from innerworks.core.errors import InputError
+from innerworks.core.errors import InputError, UnusablePair
+
+# Far above real use, so that a wrong file is refused before it fills the memory.
+MAX_BYTES = 100_000_000
+MAX_ROWS = 100_000
+MAX_CHARACTERS = 100_000
+HEADER_ROWS = 50
+
+T = TypeVar("T")
 
 
-class Number(str):
-    """A JSON number, spelled as in the file."""
+def check_size(size: int, name: str) -> None:
+    """Refuse a file of this many bytes if it is past the limit."""
+    if size > MAX_BYTES:
+        raise InputError(
+            f"{name} holds {size / 1e6:,.0f} MB; the limit for a pair file is {MAX_BYTES / 1e6:,.0f} MB."
+        )
 
 
-class RowError(InputError):
-    """A fault of one row, which leaves the others usable. `reason` is a few words under which to count it."""
+def bounded(rows: Iterable[T], name: str, *, header: bool = False) -> list[T]:
+    """All the rows, without reading further than one past the limit. A `header` row does not count."""
+    taken = list(islice(rows, MAX_ROWS + header + 1))
+    if len(taken) > MAX_ROWS + header:
+        raise InputError(
+            f"{name} has more than {MAX_ROWS:,} rows, the limit for a pair file. "
+            "Use a sample: a few hundred pairs are enough for a circuit."
+        )
+    return taken
 
-    def __init__(self, message: str, reason: str = "") -> None:
-        super().__init__(message)
-        self.reason = reason
+
+class BareNumber(str):
+    """A number without quotes, spelled as in the file. It could be text or a token id."""
 
 
 @dataclass(frozen=True)
@@ -36,7 +56,7 @@ class Row:
 
     number: int
     cells: Sequence[Cell]
-    fault: RowError | None = None
+    fault: UnusablePair | None = None
 
     @property
     def texts(self) -> list[str]:
@@ -45,18 +65,18 @@ class Row:
 
     @property
     def blank(self) -> bool:
-        """Whether it holds nothing but white space."""
+        """Whether the row holds nothing but white space."""
         return not any(text.strip() for text in self.texts)
 
 
 @dataclass(frozen=True)
-class Record:
+class RawPair:
     """One pair's four cells and their columns, both by role; or the `fault` that hides them."""
 
     origin: str
     columns: dict[str, Column]
     cells: dict[str, Cell]
-    fault: RowError | None = None
+    fault: UnusablePair | None = None
 
 
 def find_header(rows: Sequence[Row], finder: ColumnFinder) -> tuple[int, int]:
@@ -65,11 +85,11 @@ def find_header(rows: Sequence[Row], finder: ColumnFinder) -> tuple[int, int]:
     return (max(counts), counts.index(max(counts))) if counts else (0, 0)
 
 
-def grid_records(header: Row, body: Sequence[Row], finder: ColumnFinder, name: str) -> list[Record]:
+def pairs_in_grid(header: Row, body: Sequence[Row], finder: ColumnFinder, name: str) -> list[RawPair]:
     """The rows under a header, less those that repeat it or have nothing in its four columns."""
     columns = finder.locate(header.texts, f"{name}, row {header.number}")
     names = [column.name for column in columns.values()]
-    records = []
+    raw_pairs = []
     for row in body:
         origin = f"{name}, row {row.number}"
         cells = {role: row.cells[c.index] if c.index < len(row.cells) else "" for role, c in columns.items()}
@@ -78,5 +98,5 @@ def grid_records(header: Row, body: Sequence[Row], finder: ColumnFinder, name: s
             continue
         if {text.casefold() for text in texts} == {name.casefold() for name in names}:
             raise InputError(f"{origin}: a second header, unlike the first. Keep one table in a file.")
-        records.append(Record(origin, columns, cells, row.fault))
-    return records
+        raw_pairs.append(RawPair(origin, columns, cells, row.fault))
+    return raw_pairs

@@ -1,13 +1,17 @@
-"""Estimates with 95% intervals."""
+"""Estimates with 95% bootstrap intervals, for the study's tables and those of the controls."""
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import product
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 
+from innerworks.circuits.graph import Graph
 from innerworks.circuits.scores import Circuit, Scores, iou, top_mask
+from innerworks.circuits.study.params import CircuitsParams
 
 _IOU_RESAMPLES = 100  # each ranks every edge of every task anew, and only their spread is used
 _NODE_SHARE = 0.1
@@ -23,7 +27,7 @@ class Estimate:
     """Set if a few folds were resampled rather than the pairs."""
 
     def map(self, statistic: Callable[[NDArray], NDArray]) -> "Estimate":
-        """`statistic` must work on the last axes."""
+        """Apply a further statistic, which must work on the last axes, to the value and each resample."""
         with np.errstate(divide="ignore", invalid="ignore"):
             return Estimate(statistic(self.value), statistic(self.resampled), self.folds)
 
@@ -46,13 +50,6 @@ class Estimate:
         return {key: np.where(np.isfinite(x), x, np.nan).ravel() for key, x in columns.items()}
 
 
-def stack(estimates: Sequence[Estimate]) -> Estimate:
-    """Along a new last axis."""
-    return Estimate(
-        np.stack([e.value for e in estimates], -1), np.stack([e.resampled for e in estimates], -1)
-    )
-
-
 @dataclass(frozen=True)
 class Bootstrap:
     """Seeded resampling, of pairs or of folds of them."""
@@ -61,7 +58,7 @@ class Bootstrap:
     seed: int
 
     def mean(self, task: str, values: NDArray) -> Estimate:
-        """Over the last axis, the pairs. A task's resamples are always the same, so ratios are paired."""
+        """The mean over the last axis, the pairs. A task's resamples never change, so ratios are paired."""
         count = values.shape[-1]
         rng = np.random.default_rng([self.seed, *task.encode()])
         # A resample is a weight for each pair, so all resamples' means are one product.
@@ -69,18 +66,23 @@ class Bootstrap:
         return Estimate(values.mean(-1, dtype=np.float64), np.tensordot(weights, values, axes=(1, -1)))
 
     def faithfulness(self, task: str, arrays: Mapping[str, NDArray], name: str) -> Estimate:
-        """Equation 5 for each circuit of the set `name`."""
+        """The share of the clean-corrupted gap that each circuit of the set `name` restores (Equation 5)."""
         rows = np.vstack([arrays[name], arrays["clean"]]) - arrays["corrupted"]
         return self.mean(task, rows).map(lambda means: means[..., :-1] / means[..., -1:])
 
+    def faithfulness_matrix(self, tasks: Mapping[str, Mapping[str, NDArray]], name: str) -> Estimate:
+        """[circuits, tasks]: the faithfulness of each circuit of the set `name` on each task."""
+        each = [self.faithfulness(task, arrays, name) for task, arrays in tasks.items()]
+        return Estimate(np.stack([e.value for e in each], -1), np.stack([e.resampled for e in each], -1))
+
     def iou(self, scores: Sequence[Scores], share: float) -> Estimate:
-        """[tasks, tasks], with each task's circuit found anew on resampled folds of its pairs."""
+        """[tasks, tasks]: the IoU, with each task's circuit found anew on resampled folds of its pairs."""
         return self.over_folds(scores, lambda some: iou_matrix(some, share))
 
     def over_folds(
         self, scores: Sequence[Scores], statistic: Callable[[Sequence[Scores]], NDArray]
     ) -> Estimate:
-        """Any statistic of all tasks' scores."""
+        """Estimate any statistic of all tasks' scores, by resampling the folds of their pairs."""
         rng, folds = np.random.default_rng(self.seed), min(len(s.counts) for s in scores)
         if all(len(s.counts) == 1 for s in scores):  # learned scores are no sum over pairs
             return Estimate(value := statistic(scores), value[None], folds)
@@ -90,6 +92,34 @@ class Bootstrap:
 
         resampled = np.array([resample() for _ in range(min(self.resamples, _IOU_RESAMPLES))])
         return Estimate(statistic(scores), resampled, folds)
+
+
+@dataclass(frozen=True)
+class MainScores:
+    """The study's params and each task's scores, on which every table can draw."""
+
+    params: CircuitsParams
+    scores: Mapping[str, Scores]
+
+    @property
+    def tasks(self) -> list[str]:
+        """The tasks' names, in the order of every table."""
+        return list(self.scores)
+
+    @property
+    def graph(self) -> Graph:
+        """The model's nodes and edges."""
+        return self.scores[self.tasks[0]].graph
+
+    @property
+    def bootstrap(self) -> Bootstrap:
+        """The resampling behind every interval."""
+        return Bootstrap(self.params.statistics.bootstrap, self.params.seed)
+
+    @property
+    def cells(self) -> pd.DataFrame:
+        """The `circuit` and `task` of each cell of a matrix, in the order of `Estimate.columns`."""
+        return pd.DataFrame(product(self.tasks, repeat=2), columns=["circuit", "task"])
 
 
 def _overlap(first: Circuit, second: Circuit) -> float:

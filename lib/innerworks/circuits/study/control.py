@@ -1,0 +1,85 @@
+"""What a costly control declares. This file and the controls load no numerical library until they work."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from innerworks.circuits.methods.batching import Work
+    from innerworks.circuits.study.intervals import Estimate, MainScores
+    from innerworks.circuits.study.measuring import Experiment, Measurements
+    from innerworks.circuits.study.params import CircuitsParams
+
+
+class Control(ABC):
+    """A further experiment with a switch of its own. A file in `controls/` defines one subclass.
+
+    Attributes:
+        order: Its place among the controls, in every table and on the page.
+        switch: The type of its key under `circuits.controls`. It is on if the value is true, or above 0.
+        default: The value of a switch that is left out.
+        required: Whether params.yaml must have the key. The default then serves only outside DVC.
+        example: What the command line's help shows as the value of a switch that is a number.
+        memory: The kinds of work beyond patching and the study's scorer, for which the device needs room.
+        needs_clean_gradient: Whether it takes a gradient on the clean run, where the metric kl has none.
+        variant: If it repeats the cross-task matrix, its name in the tests, in `faithfulness_VARIANT` and,
+            where it finds scores of its own, in `iou_VARIANT`.
+        label: What figures call that variant, if not by its name.
+        heat_maps: The title and caption of each matrix that the page draws, by the name of its table.
+        page_tables: The title and caption of each table that the page prints, by its name.
+    """
+
+    order: float = float("inf")
+    switch: Any = bool
+    default: Any = False
+    required = False
+    example = ""
+    memory: tuple[Work, ...] = ()
+    needs_clean_gradient = False
+    variant = ""
+    label = ""
+    heat_maps: Mapping[str, tuple[str, str]] = {}
+    page_tables: Mapping[str, tuple[str, str]] = {}
+
+    @property
+    def name(self) -> str:
+        """The name of its file, which is also that of its switch, its stage and its folder of results."""
+        return type(self).__module__.rpartition(".")[2]
+
+    def setting(self, params: CircuitsParams) -> Any:
+        """The value that these params give its switch."""
+        return getattr(params.controls, self.name)
+
+    @abstractmethod
+    def measure(self, experiment: Experiment) -> Measurements:
+        """Run the model, and return arrays for each task. One named `circuits` has a row for each task."""
+
+    def tables(self, measured: Measurements, main: MainScores) -> dict[str, pd.DataFrame]:
+        """Its own tables, by name, from what it `measured` and the study's `main` scores and bootstrap."""
+        return {}
+
+    def tested_matrix(self, measured: Measurements, main: MainScores) -> Estimate | None:
+        """A new measure [circuits, tasks], if it has one, which gets the group tests under its name."""
+        return None
+
+    def depends_on(self, params: CircuitsParams) -> dict[str, Any]:
+        """What it reads of `params` besides its switch, `controls.pairs`, the tasks, `seed` and `share`.
+
+        The keys are those of `circuits` or `circuits.controls`. A change to a value reruns the control.
+        """
+        return {}
+
+    def conflict(self, params: CircuitsParams) -> str | None:
+        """Why it cannot run with these params, if it cannot."""
+        return None
+
+    def cost(self, profile: Mapping[str, Any]) -> tuple[float, float]:
+        """For the doctor: the pairs per task that it attributes and patches, given a profile's `circuits`.
+
+        By default that is one more matrix: each task's circuit, the clean run and the corrupted one.
+        """
+        return 0, (len(profile["tasks"]) + 2) * profile["pairs"]["evaluate"]

@@ -1,0 +1,68 @@
+"""A circuit may be enough for a task. Does the task also need it?"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import TYPE_CHECKING, Any
+
+from innerworks.circuits.study.control import Control
+from innerworks.circuits.study.params import CircuitsParams
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from innerworks.circuits.study.intervals import Estimate, MainScores
+    from innerworks.circuits.study.measuring import Arrays, Experiment, Measurements
+
+
+def share_lost(measured: Measurements, main: MainScores, removed: str = "circuits") -> Estimate:
+    """[circuits, tasks]: how much of each task is lost without each of the `circuits`, or `random` ones."""
+    return main.bootstrap.faithfulness_matrix(measured.tasks, removed).map(lambda kept: 1 - kept)
+
+
+class Necessity(Control):
+    """The cross-task matrix with each circuit knocked out, and all other edges kept."""
+
+    order = 5
+    heat_maps = {
+        "necessity": (
+            "Necessity",
+            "One less the faithfulness of all edges outside a circuit. The last row removes random edges "
+            "that match the column's own circuit by layer and type. "
+            "A cell says something only if it differs from that row.",
+        )
+    }
+
+    def measure(self, experiment: Experiment) -> Measurements:
+        """Run each task without each task's circuit, and without random ones matched to its own."""
+        from innerworks.circuits.methods.baselines import matched_random
+
+        experiment, circuits = experiment.with_control_pairs(), experiment.circuits()
+        without = [~circuit for circuit in circuits.values()]
+
+        def of_task(task: str) -> Arrays:
+            rng, count = experiment.rng(task), max(1, experiment.params.controls.random_circuits)
+            randoms = [~matched_random(circuits[task], rng) for _ in range(count)]
+            return experiment.patch(task, {"circuits": without, "random": randoms})
+
+        return experiment.measure_tasks("Necessity", of_task)
+
+    def tested_matrix(self, measured: Measurements, main: MainScores) -> Estimate:
+        """The share of each task that is lost without each circuit."""
+        return share_lost(measured, main)
+
+    def tables(self, measured: Measurements, main: MainScores) -> dict[str, pd.DataFrame]:
+        """Each cell of that matrix, beside the mean of what the task loses without random circuits."""
+        randoms = share_lost(measured, main, "random")
+        floor = randoms.map(lambda x: x.mean(-2, keepdims=True).repeat(len(main.tasks), -2))
+        columns = share_lost(measured, main).columns("necessity") | floor.columns("random", "random_")
+        return {"necessity": main.cells.assign(**columns)}
+
+    def depends_on(self, params: CircuitsParams) -> dict[str, Any]:
+        """It knocks out as many random circuits as the main matrix keeps."""
+        return {"random_circuits": params.controls.random_circuits}
+
+    def cost(self, profile: Mapping[str, Any]) -> tuple[float, float]:
+        """The random circuits come on top of the matrix."""
+        randoms = profile["controls"]["random_circuits"] * profile["pairs"]["evaluate"]
+        return 0, super().cost(profile)[1] + randoms
