@@ -179,11 +179,18 @@ def test_the_controls_with_other_circuits_hold_what_the_library_gives(project):
     assert row("competence").top_1 == pytest.approx((preview.top == preview.correct).mean(), abs=1e-4)
 
 
-def test_a_stage_that_is_run_alone_refuses_a_plan_of_other_settings(project):
-    project.set({"circuits.scorer": "midpoint"})
-    assert "dvc repro circuits_plan" in project.run(
-        "python", "-m", "stages.attribute", "pronoun", check=False
-    )
+def test_a_stage_that_is_run_alone_follows_its_plan_until_that_is_written_again(project):
+    data = project.root / "data/circuits"
+    stages = ["attribute@pronoun", "reword_pairs", "circuits_control@exact_edges", "circuits_questions"]
+    before = project.results()
+    project.set({"circuits.scorer": "midpoint", **NO_COSTLY_CONTROLS})
+    assert set(project.stages_run("repro", "-s", "--force", *stages)) == set(stages)
+    assert project.results() == before
+
+    project.run("dvc", "repro", "-s", "circuits_plan")
+    assert set(project.stages_run("repro", "-s", *stages)) == set(stages)
+    assert circuits.Scores.load(data / "scores/pronoun.safetensors").method == "midpoint"
+    assert all((data / name / "switched_off.json").exists() for name in ("controls/exact_edges", "answers"))
 
 
 def test_a_missing_model_stops_the_run_with_results_in_place(project):
@@ -221,25 +228,20 @@ def test_an_own_task_is_the_only_one_attributed_anew(project):
         file.unlink()
 
 
-def test_new_words_figures_labels_and_scrubbing_sentences_retrain_and_rescore_nothing(project):
-    edits = {
-        "compgen/messages.py": ("the loss diverged", "the loss ran away"),
-        "circuits/messages.py": ("There are no pairs", "No pairs were given"),
-        "pipeline/progress.py": ("delay=2", "delay=3"),
-        "report/style.py": ('"font.size": 9', '"font.size": 10'),
-        "compgen/concepts.py": ('("agent", "theme", "recipient")', '("agent", "theme")'),
-        "compgen/data/marking.py": ('"dobj": "obj"', '"dobj": "iobj"'),
-    }
-    for name, (old, new) in edits.items():
-        file = project.root / "lib/innerworks" / name
-        assert old in (text := file.read_text(encoding="utf-8"))
-        file.write_text(text.replace(old, new), encoding="utf-8")
-    scrub = project.root / "data/compgen/corpus/split.scrub.json"
-    for change in ({}, {"compgen.corpus.sizes.scrub": 51}):
-        before = content_hash(scrub)
-        project.set(change)
-        assert project.stages_run("repro", "compgen_mask", "circuits_statistics") == ["compgen_corpus"]
-        assert content_hash(scrub) != before
+def test_new_figures_verdicts_and_scrubbing_sentences_retrain_and_rescore_nothing(project):
+    def edit(*names):
+        for name in names:
+            file = project.root / "lib/innerworks" / name
+            file.write_text(file.read_text(encoding="utf-8") + "EDITED = True\n", encoding="utf-8")
+
+    edit("report/style.py", "analysis/circuits/verdicts.py", "analysis/compgen/verdicts.py")
+    assert project.stages_run("repro", "compgen_mask", "circuits_statistics") == ["circuits_statistics"]
+    before = content_hash(scrub := project.root / "data/compgen/corpus/split.scrub.json")
+    project.set({"compgen.corpus.sizes.scrub": 51})
+    assert project.stages_run("repro", "compgen_mask", "circuits_statistics") == ["compgen_corpus"]
+    assert content_hash(scrub) != before
+    edit("compgen/data/grammar.py")
+    assert project.stages_run("repro", "circuits_statistics") == []
 
 
 def test_a_kept_run_is_drawn_again_from_its_tables_alone(project):

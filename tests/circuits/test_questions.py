@@ -1,5 +1,7 @@
 """Circuits by name and by size, their algebra, and the same questions from the command line."""
 
+import signal
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -117,7 +119,7 @@ def test_the_command_answers_questions_runs_controls_and_resumes(command, tmp_pa
         command("--edges 61")
     for work in ("learning.loss_and_gradient", "patching.run_circuit", "attribution.factors"):
         monkeypatch.setattr(
-            f"innerworks.circuits.engine.{work}", lambda *_: pytest.fail("work was done twice")
+            f"innerworks.circuits.methods.{work}", lambda *_: pytest.fail("work was done twice")
         )
     assert "knock-out" in command(options)
 
@@ -134,6 +136,46 @@ def test_the_command_answers_questions_runs_controls_and_resumes(command, tmp_pa
     assert all((out / name).exists() for name in ("plots/explorer.html", "metrics/circuits/areas.csv"))
     with pytest.raises(InputError, match="nothing is overwritten"):
         command(options)
+
+
+METRIC = """
+def scaled(x):
+    return 2 * x
+
+def score(logits, pairs):
+    if logits.requires_grad:
+        print("attributing")
+    return scaled(logits[:, 0].clamp(-50, 50))
+"""
+
+
+def test_an_interrupted_run_is_taken_up_only_with_the_same_metric(command, tmp_path, monkeypatch):
+    file, options = tmp_path / "f.py", "--metric f.py:score --steps 2"
+    file.write_text(METRIC)
+    with monkeypatch.context() as interrupted:
+        interrupted.setattr(standalone, "summarise", lambda study: signal.raise_signal(signal.SIGINT))
+        assert "attributing" in command(options)
+    assert (tmp_path / "out/evaluation").exists() and not (tmp_path / "out/metrics").exists()
+
+    for old, new in (("clamp(-50, 50)", "clamp(-4, 4)"), ("2 * x", "3 * x")):
+        file.write_text(METRIC.replace(old, new))
+        with pytest.raises(InputError, match="unfinished study of another"):
+            command(options)
+    file.write_text(METRIC)
+    output = command(options)
+    assert "The page is" in output and "attributing" not in output
+
+
+def test_an_interrupted_run_is_not_taken_up_with_rearranged_weights(command, random_hf, monkeypatch):
+    with monkeypatch.context() as killed, pytest.raises(ZeroDivisionError):
+        killed.setattr(standalone, "summarise", lambda study: 1 / 0)
+        command("--steps 1")
+    hf = random_hf("neox")
+    for layer in hf.gpt_neox.layers:  # each row keeps its sum
+        layer.attention.dense.weight.data = layer.attention.dense.weight.data.roll(8, dims=1)
+    hf.save_pretrained("model")
+    with pytest.raises(InputError, match="unfinished study of another"):
+        command("--steps 1")
 
 
 @pytest.mark.parametrize("metric", ["kl", "mine.py:first_logit"])

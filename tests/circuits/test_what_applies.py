@@ -24,7 +24,7 @@ from innerworks.report.contents import read_contents
 ROOT = Path(__file__).parents[2]
 GRAPH = Graph(2, 2, 1)
 MATRICES = {"iou", "iou_nodes", "faithfulness", "shared"}
-ALWAYS = {"main_numbers", "competence", "baselines", "iou_by_size", "sources"}
+ALWAYS = {"main_numbers", "competence", "baselines", "iou_by_size", "iou_by_pairs", "sources"}
 
 
 def findings(groups, share=0.3):

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import product
 from typing import Any
 
@@ -65,9 +65,7 @@ class Findings(MainScores):
             for task in self.tasks
         )
         # Preferring one of two tokens that it would never say is not doing the task.
-        unlikely = [
-            task for task, rows in self.measured.previews.items() if rows.probability.mean() < NEGLIGIBLE
-        ]
+        unlikely = [t for t, rows in self.measured.previews.items() if rows.probability.mean() < NEGLIGIBLE]
         return table.assign(solved=table.solved & ~table.task.isin(unlikely))
 
     @cached_property
@@ -115,11 +113,6 @@ class Findings(MainScores):
     def _normalised(self, matrix: Estimate) -> Estimate:
         return matrix.map(lambda values: normalise(values, self._normalisation))
 
-    def _chance(self, circuits: Sequence[Circuit]) -> np.ndarray:
-        return np.array(
-            [[baselines.chance_iou(a, b) if len(a) else np.nan for b in circuits] for a in circuits]
-        )
-
     def members(self, column: str, labels: Sequence[str], among: str = "all") -> list[list[int]]:
         """The rows of the tasks that have each label, among `all`, the `solved` or those of the `paper`."""
         table = self.competence
@@ -138,7 +131,7 @@ class Findings(MainScores):
         for variant, matrix in self.iou.items():
             table = cells.assign(**{key: x.clip(0, 1) for key, x in matrix.columns("iou").items()})
             if variant == self.params.scorer:
-                table["chance"] = self._chance(list(self.circuits.values())).ravel()
+                table["chance"] = _chance_iou(list(self.circuits.values())).ravel()
             yield self.table_name("iou", variant), table
 
     @cached_property
@@ -152,19 +145,16 @@ class Findings(MainScores):
         choices, rows = ["all", "solved", *["paper"] * self.paper_apart], []
         for (variant, measure, matrix), column, tasks in product(matrices, groupings, choices):
             first, second = self.members(column, groupings[column], tasks)
-            labels = dict(zip(("first", "second"), groupings[column], strict=True))
-            row = compare(matrix, first, second, ordered=measure != "iou")
-            rows.append(
-                {"variant": variant, "measure": measure, "grouping": column, **labels, "tasks": tasks, **row}
-            )
+            row = {"variant": variant, "measure": measure, "grouping": column}
+            row |= {"first": groupings[column][0], "second": groupings[column][1], "tasks": tasks}
+            rows.append(row | compare(matrix, first, second, ordered=measure != "iou"))
         return pd.DataFrame(rows)
 
     @cached_property
     def baselines(self) -> pd.DataFrame:
         """A row per task: its own circuit beside the core, random circuits and its other half."""
 
-        def diagonal(values: np.ndarray) -> np.ndarray:
-            return np.diagonal(values, axis1=-2, axis2=-1)
+        diagonal = partial(np.diagonal, axis1=-2, axis2=-1)
 
         def mean_of(name: str) -> dict[str, np.ndarray]:
             matrix = self.bootstrap.faithfulness_matrix(self.measured.tasks, name)
@@ -177,10 +167,8 @@ class Findings(MainScores):
                 **self.faithfulness[self.params.scorer].map(diagonal).columns("own", "own_"),
                 **mean_of("core"),
                 **mean_of("random"),
-                "split_half_iou": [
-                    split_half_iou(scores, self.params.share) for scores in self.scores.values()
-                ],
-                "chance_iou": diagonal(self._chance(circuits)),
+                "split_half_iou": [split_half_iou(s, self.params.share) for s in self.scores.values()],
+                "chance_iou": diagonal(_chance_iou(circuits)),
                 "circuit_edges": [len(circuit) for circuit in circuits],
                 "core_edges": len(baselines.shared_core(circuits, self.params.controls.core)),
             }
@@ -194,15 +182,11 @@ class Findings(MainScores):
         rows = []
         for share in baselines.MIB_SHARES:
             matrix = iou_matrix(scores, share)
-            row = compare(Estimate(matrix, matrix[None]), *members, ordered=False)
-            rows.append(
-                {
-                    "share": share,
-                    **{key: row[key] for key in ("within", "between", "p", "p_exact")},
-                    "split_half": np.mean([split_half_iou(s, share) for s in scores]),
-                    "chance": self._chance([s.top(share) for s in scores]).mean(),
-                }
-            )
+            test = compare(Estimate(matrix, matrix[None]), *members, ordered=False)
+            row = {"share": share} | {key: test[key] for key in ("within", "between", "p", "p_exact")}
+            row["split_half"] = float(np.mean([split_half_iou(s, share) for s in scores]))
+            row["chance"] = _chance_iou([s.top(share) for s in scores]).mean()
+            rows.append(row)
         return pd.DataFrame(rows)
 
     def _clusters(self, among: Sequence[str]) -> pd.DataFrame:
@@ -256,6 +240,10 @@ class Findings(MainScores):
             "solved": measures("solved"),
             **({"paper_tasks": measures("paper")} if self.paper_apart else {}),
         }
+
+
+def _chance_iou(circuits: Sequence[Circuit]) -> np.ndarray:
+    return np.array([[baselines.chance_iou(a, b) if len(a) else np.nan for b in circuits] for a in circuits])
 
 
 def _shared_edges(found: Findings) -> pd.DataFrame:

@@ -25,7 +25,7 @@ def looks_like_json(text: str) -> bool:
 def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[RawPair]:
     """Read a pair from each object. Objects need not all have the same keys."""
     layouts: dict[tuple[str, ...], dict[str, Column]] = {}
-    raw_pairs = []
+    pairs = []
     for origin, item in bounded(_items(text, finder, name), name):
         try:
             if not isinstance(item, _Object):
@@ -34,15 +34,13 @@ def read_json_lines(text: str, finder: ColumnFinder, name: str) -> list[RawPair]
             if keys not in layouts:
                 layouts[keys] = finder.locate(keys, origin)
         except InputError as error:
-            raw_pairs.append(RawPair(origin, {}, {}, UnusablePair("a missing or repeated key", str(error))))
+            pairs.append(RawPair(origin, {}, {}, UnusablePair("a missing or repeated key", str(error))))
         else:
             columns = layouts[keys]
-            raw_pairs.append(
-                RawPair(origin, columns, {r: _cell(item[c.index][1]) for r, c in columns.items()})
-            )
-    if raw_pairs and not layouts and raw_pairs[0].fault:  # Then it is no fault of single rows.
-        raise InputError(str(raw_pairs[0].fault))
-    return raw_pairs
+            pairs.append(RawPair(origin, columns, {r: _cell(item[c.index][1]) for r, c in columns.items()}))
+    if pairs and not layouts and pairs[0].fault:  # Then it is no fault of single rows.
+        raise InputError(str(pairs[0].fault))
+    return pairs
 
 
 def _items(text: str, finder: ColumnFinder, name: str) -> Iterator[tuple[str, Any]]:

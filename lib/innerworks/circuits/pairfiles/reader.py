@@ -76,17 +76,17 @@ def read_pairs(
         InputError: Naming the row and column, for anything that is missing or could be read in two ways.
     """
     file = Path(path).expanduser()
-    raw_pairs = _raw_pairs(file, ColumnFinder(columns or {}, file.name), sheet, encoding)
-    if not raw_pairs:
+    rows = _raw_pairs(file, ColumnFinder(columns or {}, file.name), sheet, encoding)
+    if not rows:
         raise InputError(f"{file.name} holds no pairs.")
     read, faults = [], []
-    for raw in raw_pairs:
+    for raw in rows:
         try:
             read.append(_pair(raw, tokenizer, verbatim))
         except UnusablePair as fault:
             faults.append((fault.reason, str(fault)))
     pairs = _skip_or_refuse(read, faults, skip=skip_unusable)
-    _check_numbers(next(raw for raw in raw_pairs if raw.columns), pairs, tokenizer, file.name)
+    _check_numbers(next(raw for raw in rows if raw.columns), pairs, tokenizer, file.name)
     if not verbatim:
         _warn_of_invisible(pairs)
     return pairs
@@ -140,15 +140,8 @@ def _pair(raw: RawPair, tokenizer: str | None, verbatim: bool) -> Pair:
     clean, corrupted = (cells.prompt(cell(role), where(role)) for role in PROMPTS)
     correct, incorrect = map(answer, ANSWERS)
     has_ids = any(column.ids for column in raw.columns.values())
-    return Pair(
-        clean,
-        corrupted,
-        correct,
-        incorrect,
-        origin=raw.origin,
-        tokenizer=tokenizer if has_ids else None,
-        verbatim=verbatim,
-    )
+    maker = tokenizer if has_ids else None
+    return Pair(clean, corrupted, correct, incorrect, origin=raw.origin, tokenizer=maker, verbatim=verbatim)
 
 
 def _check_numbers(first: RawPair, pairs: list[Pair], tokenizer: str | None, name: str) -> None:
@@ -187,7 +180,7 @@ def _skip_or_refuse(
     skip: bool,
     earlier: Mapping[str, int] | None = None,
 ) -> KeptPairs:
-    """The good pairs. `faults` has each bad row's reason and message, and `earlier` what was dropped before."""
+    """The good pairs. `faults` has each bad row's reason and message, and `earlier` any earlier drops."""
     reasons, total = Counter(reason for reason, _ in faults), len(pairs) + len(faults)
     if faults:
         first = faults[0][1]

@@ -89,7 +89,7 @@ def pairs_in_grid(header: Row, body: Sequence[Row], finder: ColumnFinder, name: 
     """The rows under a header, less those that repeat it or have nothing in its four columns."""
     columns = finder.locate(header.texts, f"{name}, row {header.number}")
     names = [column.name for column in columns.values()]
-    raw_pairs = []
+    pairs = []
     for row in body:
         origin = f"{name}, row {row.number}"
         cells = {role: row.cells[c.index] if c.index < len(row.cells) else "" for role, c in columns.items()}
@@ -98,5 +98,5 @@ def pairs_in_grid(header: Row, body: Sequence[Row], finder: ColumnFinder, name: 
             continue
         if {text.casefold() for text in texts} == {name.casefold() for name in names}:
             raise InputError(f"{origin}: a second header, unlike the first. Keep one table in a file.")
-        raw_pairs.append(RawPair(origin, columns, cells, row.fault))
-    return raw_pairs
+        pairs.append(RawPair(origin, columns, cells, row.fault))
+    return pairs

@@ -3,116 +3,82 @@
 Wordings were chosen on SmolLM2-1.7B's competence alone, on pairs of another seed than the study's.
 """
 
+from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 from innerworks.circuits.tasks import calculations, formulas, language
-from innerworks.circuits.tasks.task import Task, Wording, worded
+from innerworks.circuits.tasks.task import Contrast, Task, Wording
 
-_calculation = partial(Task, group="calculation", ranked=True)
-_language = partial(Task, group="language", answer_type="words", numbers="none")
+
+def _task(draw: Callable[..., Contrast], second_prompt: str, instruction: str = "", **fields: Any) -> Task:
+    """A task whose second wording is the same `draw` with another prompt, and perhaps an instruction."""
+    return Task(draw, second=Wording(instruction, (), partial(draw, prompt=second_prompt)), **fields)
+
+
+def _two_words(
+    draw: Callable[..., Contrast], instruction: str, second: tuple[str, str], **fields: Any
+) -> Task:
+    """A calculation that is answered by one of two words, which its instruction names."""
+    fields |= {"few_shot": Wording(instruction, (), draw), "instructed": True}
+    return _task(draw, *second, group="calculation", answer_type="words", numbers="prompt", **fields)
+
+
+_calculation = partial(_task, group="calculation", answer_type="digits", numbers="answer", ranked=True)
+_language = partial(_task, group="language", answer_type="words", numbers="none")
+_reads_numbers = partial(_language, numbers="prompt")
+_writes_digits = partial(_language, answer_type="digits", numbers="answer")
 
 TASKS = {
-    "arithmetic": _calculation(
-        formulas.arithmetic,
-        answer_type="digits",
-        numbers="answer",
-        second=worded(formulas.arithmetic, "{} ="),
-    ),
-    "arithmetic_words": _calculation(
-        formulas.arithmetic_words,
-        answer_type="words",
-        numbers="answer",
-        second=worded(formulas.arithmetic_words, "What is {}? It is"),
-    ),
-    "formula_bracketing": _calculation(
+    "arithmetic": _calculation(formulas.arithmetic, "{} ="),
+    "arithmetic_words": _calculation(formulas.arithmetic_words, "What is {}? It is", answer_type="words"),
+    "formula_bracketing": Task(
         formulas.formula_bracketing,
+        group="calculation",
         answer_type="digits",
         numbers="prompt",
-        ranked=False,
         few_shot=formulas.BRACKETING_FEW_SHOT,
         second=formulas.BRACKETING_SECOND,
     ),
-    "word_problem": _calculation(
+    "word_problem": Task(
         calculations.word_problem,
+        group="calculation",
         answer_type="digits",
         numbers="answer",
+        ranked=True,
         second=Wording("", (), partial(calculations.word_problem, retold=True)),
     ),
-    "spell_out": _language(
-        formulas.spell_out, numbers="answer", second=worded(formulas.spell_out, "In words, {} reads")
-    ),
-    "to_formula": _language(
-        formulas.to_formula,
-        answer_type="digits",
-        numbers="answer",
-        second=worded(formulas.to_formula, "In digits, {} is written"),
-    ),
+    "spell_out": _language(formulas.spell_out, "In words, {} reads", numbers="answer"),
+    "to_formula": _writes_digits(formulas.to_formula, "In digits, {} is written"),
     "sentence_bracketing": _language(
-        language.sentence_bracketing,
-        second=worded(language.sentence_bracketing, "With brackets, the sentence '{}' becomes"),
+        language.sentence_bracketing, "With brackets, the sentence '{}' becomes"
     ),
-    "agreement": _language(language.agreement, second=worded(language.agreement, "I wonder where the {} {}")),
-    "pronoun": _language(language.pronoun, second=worded(language.pronoun, "After {name} {verb} it,")),
-    "hypernym": _language(language.hypernym, second=worded(language.hypernym, "We count {} as a kind of")),
-    "missing_term": _calculation(
-        calculations.missing_term,
-        answer_type="digits",
-        numbers="answer",
-        second=worded(calculations.missing_term, "Solve {0} + {x} = {1}. Answer:"),
-    ),
-    "sign": _calculation(
+    "agreement": _language(language.agreement, "I wonder where the {} {}"),
+    "pronoun": _language(language.pronoun, "After {name} {verb} it,"),
+    "hypernym": _language(language.hypernym, "We count {} as a kind of"),
+    "missing_term": _calculation(calculations.missing_term, "Solve {0} + {x} = {1}. Answer:"),
+    "sign": _two_words(
         calculations.sign,
-        answer_type="words",
-        numbers="prompt",
-        few_shot=Wording("Say whether each difference is positive or negative.", (), calculations.sign),
-        instructed=True,
-        second=worded(calculations.sign, "The result of {} - {} is", "Each result is positive or negative."),
+        "Say whether each difference is positive or negative.",
+        second=("The result of {} - {} is", "Each result is positive or negative."),
+        ranked=True,
     ),
-    "check_sum": _calculation(
+    "check_sum": _two_words(
         calculations.check_sum,
-        answer_type="words",
-        numbers="prompt",
-        ranked=False,
-        few_shot=Wording("Say whether each equation is true or false.", (), calculations.check_sum),
-        instructed=True,
+        "Say whether each equation is true or false.",
+        second=("Is {} + {} equal to {}?", "Answer true or false."),
         more_examples=True,
-        second=worded(calculations.check_sum, "Is {} + {} equal to {}?", "Answer true or false."),
     ),
-    "divisible": _calculation(
+    "divisible": _two_words(
         calculations.divisible,
-        answer_type="words",
-        numbers="prompt",
-        ranked=False,
-        few_shot=Wording("Answer yes or no.", (), calculations.divisible),
-        instructed=True,
+        "Answer yes or no.",
+        second=("{} is a multiple of {}:", "Say yes or no."),
         more_examples=True,
-        second=worded(calculations.divisible, "{} is a multiple of {}:", "Say yes or no."),
     ),
-    "copy_number": _language(
-        language.copy_number,
-        answer_type="digits",
-        numbers="answer",
-        second=worded(language.copy_number, "A box holds {} {} and {} {}. How many {}? Answer:"),
-    ),
-    "recall_number": _language(
-        language.recall_number,
-        answer_type="digits",
-        numbers="answer",
-        second=worded(language.recall_number, "Count the {}. Answer:"),
-    ),
-    "look_up": _language(
-        language.look_up,
-        numbers="prompt",
-        second=worded(language.look_up, "She bought {} {} and {} {}, and then lost all {}"),
-    ),
-    "same_number": _language(
-        language.same_number,
-        numbers="prompt",
-        second=worded(language.same_number, "{} versus {}:", "Equal or different?"),
-    ),
-    "name_operator": _language(
-        language.name_operator,
-        numbers="prompt",
-        second=worded(language.name_operator, "{} {} {} is an example of"),
-    ),
+    "copy_number": _writes_digits(language.copy_number, "A box holds {} {} and {} {}. How many {}? Answer:"),
+    "recall_number": _writes_digits(language.recall_number, "Count the {}. Answer:"),
+    "look_up": _reads_numbers(language.look_up, "She bought {} {} and {} {}, and then lost all {}"),
+    "same_number": _reads_numbers(language.same_number, "{} versus {}:", "Equal or different?"),
+    "name_operator": _reads_numbers(language.name_operator, "{} {} {} is an example of"),
 }
+"""Each built-in `Task` by its name, which `study.params.TaskName` must list too."""

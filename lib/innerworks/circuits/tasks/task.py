@@ -36,11 +36,6 @@ class Wording:
 _UNPATTERNED = (0, 1, 1, 0, 1, 0, 0, 0, 1, 1, 0, 1)
 
 
-def worded(draw: Callable[..., Contrast], prompt: str, instruction: str = "") -> Wording:
-    """The wording in which `draw` fills in this template."""
-    return Wording(instruction, (), partial(draw, prompt=prompt))
-
-
 @dataclass(frozen=True)
 class Task:
     """A built-in task: how its prompts are drawn and worded, and how the statistics class it."""
