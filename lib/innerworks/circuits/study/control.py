@@ -19,7 +19,7 @@ class Control(ABC):
     """A further experiment with a switch of its own. A file in `controls/` defines one subclass.
 
     Attributes:
-        order: Its place among the controls, in every table and on the page.
+        order: Its place among the controls, in every table and on the page. By default it comes last.
         switch: The type of its key under `circuits.controls`. It is on if the value is true, or above 0.
         default: The value of a switch that is left out.
         required: Whether params.yaml must have the key. The default then serves only outside DVC.

@@ -62,7 +62,7 @@ class Measurements:
 
     @classmethod
     def load(cls, path: str | Path) -> "Measurements":
-        """Read what `save` wrote."""
+        """Read the measurements that `save` wrote, with any scores beside them."""
         tensors, meta = load_tensors(path, _KIND)
         with reading(path, _KIND):
             tasks: dict[str, Arrays] = {task: {} for task in meta["tasks"]}

@@ -4,6 +4,7 @@ To add a control, write a file here with a subclass of `Control`, and name it in
 `circuits_control`. The rest of the study imports nothing from here: its params tell it the controls.
 """
 
+import inspect
 import pkgutil
 from importlib import import_module
 from typing import Any
@@ -14,10 +15,18 @@ from innerworks.circuits.study.control import Control
 from innerworks.circuits.study.params import CircuitsParams, ControlParams, ModelPreset, Text
 from innerworks.pipeline.settings import ParamsFile
 
-for _module in pkgutil.iter_modules(__path__):
-    import_module(f"{__name__}.{_module.name}")
-_kinds: list[Any] = sorted(Control.__subclasses__(), key=lambda kind: kind.order)
-CONTROLS: dict[str, Control] = {(control := kind()).name: control for kind in _kinds}
+
+def _control_in(name: str) -> Control:
+    """The one control that the file of this name defines."""
+    module = import_module(f"{__name__}.{name}")
+    own = [c for _, c in inspect.getmembers(module, inspect.isclass) if c.__module__ == module.__name__]
+    if len(kinds := [kind for kind in own if issubclass(kind, Control)]) != 1:
+        raise TypeError(f"{module.__file__} must define one subclass of Control, and defines {len(kinds)}.")
+    return kinds[0]()
+
+
+_found = [_control_in(module.name) for module in pkgutil.iter_modules(__path__)]
+CONTROLS = {control.name: control for control in sorted(_found, key=lambda control: control.order)}
 
 _switches: dict[str, Any] = {
     name: (c.switch, ... if c.required else c.default) for name, c in CONTROLS.items()
