@@ -182,10 +182,15 @@ def test_the_controls_with_other_circuits_hold_what_the_library_gives(project):
 def test_a_stage_that_is_run_alone_follows_its_plan_until_that_is_written_again(project):
     data = project.root / "data/circuits"
     stages = ["attribute@pronoun", "reword_pairs", "circuits_control@exact_edges", "circuits_questions"]
-    before = project.results()
+
+    def results():
+        explorer = Path("data/circuits/answers/explorer.json")  # the order of its keys means nothing
+        return project.results() | {explorer: json.loads((project.root / explorer).read_text())}
+
+    before = results()
     project.set({"circuits.scorer": "midpoint", **NO_COSTLY_CONTROLS})
     assert set(project.stages_run("repro", "-s", "--force", *stages)) == set(stages)
-    assert project.results() == before
+    assert results() == before
 
     project.run("dvc", "repro", "-s", "circuits_plan")
     assert set(project.stages_run("repro", "-s", *stages)) == set(stages)
