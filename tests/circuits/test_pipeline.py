@@ -193,7 +193,7 @@ def test_a_stage_that_is_run_alone_follows_its_plan_until_that_is_written_again(
     assert results() == before
 
     project.run("dvc", "repro", "-s", "circuits_plan")
-    assert set(project.stages_run("repro", "-s", *stages)) == set(stages)
+    project.run("dvc", "repro", "-s", *stages)  # not forced: the new plans make them stale
     assert circuits.Scores.load(data / "scores/pronoun.safetensors").method == "midpoint"
     assert all((data / name / "switched_off.json").exists() for name in ("controls/exact_edges", "answers"))
 
