@@ -12,10 +12,10 @@ from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from benchmarks.timing import Row, fastest
 from innerworks import circuits
 from innerworks.circuits.graph import Graph
-from innerworks.circuits.methods import verification
 from innerworks.circuits.methods.attribution import eap_ig
 from innerworks.circuits.methods.batching import Batcher
 from innerworks.circuits.metrics import LOGIT_DIFF
+from innerworks.circuits.study import verification
 
 GIB = 2**30
 

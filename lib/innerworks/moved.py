@@ -37,7 +37,7 @@ MOVED = {
     "circuits.engine.scores": ["circuits.scores"],
     "circuits.exploring": ["circuits.methods.exploring"],
     "circuits.sizes": ["circuits.methods.sizes"],
-    "circuits.measurements": ["circuits.study.measurements"],
+    "circuits.measurements": ["circuits.study.measuring"],
     "circuits.source": ["circuits.models.pinning"],
     "compgen.accuracy": ["compgen.study.accuracy"],
     "compgen.analysis": [],

@@ -9,8 +9,7 @@ import torch
 from innerworks import circuits
 from innerworks.circuits.backends.base import Batch, Model
 from innerworks.circuits.graph import Graph
-from innerworks.circuits.methods.exact import edge_effects
-from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.methods.patching import edge_effects, patch
 from tests.circuits.by_edges import ByEdges
 
 

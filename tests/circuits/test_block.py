@@ -11,8 +11,7 @@ from innerworks import circuits
 from innerworks.circuits import graph
 from innerworks.circuits.backends.native.backend import view
 from innerworks.circuits.graph import ATTENTION, MLP
-from innerworks.circuits.methods.exact import edge_effects
-from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.methods.patching import edge_effects, patch
 
 WIRINGS = {
     "in turn": ((ATTENTION,), (MLP,)),

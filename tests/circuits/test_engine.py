@@ -5,10 +5,9 @@ import pytest
 import torch
 
 from innerworks import circuits
-from innerworks.circuits.methods import verification
-from innerworks.circuits.methods.exact import edge_effects
-from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.methods.patching import edge_effects, patch
 from innerworks.circuits.models.checks import logit_deviation
+from innerworks.circuits.study import verification
 
 
 def hf_metric(model, tokens, pair):

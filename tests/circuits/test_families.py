@@ -7,12 +7,11 @@ import torch
 from innerworks import circuits
 from innerworks.circuits.backends.native.forward import trace
 from innerworks.circuits.backends.native.partial_patching import loss_and_gradient
-from innerworks.circuits.methods import verification
 from innerworks.circuits.methods.batching import Batcher
-from innerworks.circuits.methods.exact import edge_effects
-from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.methods.patching import edge_effects, patch
 from innerworks.circuits.models.checks import logit_deviation
 from innerworks.circuits.pairs import AlignedPair
+from innerworks.circuits.study import verification
 from innerworks.core.errors import InputError
 from tests.circuits.by_edges import ByEdges
 

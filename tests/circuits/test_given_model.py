@@ -11,8 +11,7 @@ import transformers as tf
 from safetensors.torch import load_file
 
 from innerworks import circuits
-from innerworks.circuits.methods.exact import edge_effects
-from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.methods.patching import edge_effects, patch
 from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.core.errors import InputError, InputWarning
 

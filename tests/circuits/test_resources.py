@@ -12,7 +12,7 @@ from innerworks import circuits
 from innerworks.circuits.methods import batching, patching
 from innerworks.circuits.methods.attribution import eap_ig
 from innerworks.circuits.methods.batching import Batcher
-from innerworks.circuits.methods.exact import edge_effects
+from innerworks.circuits.methods.patching import edge_effects
 from innerworks.circuits.study.checks import require_room_for_study
 from innerworks.core import devices
 from innerworks.core.errors import InputError

@@ -11,9 +11,9 @@ from hypothesis import strategies as st
 
 from benchmarks.shapes import LLAMA_8B, QWEN3_8B, long_pairs, peak_bytes, shaped
 from innerworks import circuits
-from innerworks.circuits.methods import verification
 from innerworks.circuits.metrics import LOGIT_DIFF
 from innerworks.circuits.pairs import AlignedPair
+from innerworks.circuits.study import verification
 from innerworks.core import devices
 
 TOKENS = tuple(range(20, 31))

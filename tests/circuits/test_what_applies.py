@@ -6,10 +6,10 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from innerworks.analysis.circuits.tabulating import Findings
+from innerworks.analysis.circuits.findings import Findings
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.scores import Scores
-from innerworks.circuits.study.measurements import Measurements
+from innerworks.circuits.study.measuring import Measurements
 from innerworks.circuits.tasks.generate import TASKS
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.compgen.study.params import GRAMMAR
@@ -24,7 +24,7 @@ from innerworks.report.contents import read_contents
 ROOT = Path(__file__).parents[2]
 GRAPH = Graph(2, 2, 1)
 MATRICES = {"iou", "iou_nodes", "faithfulness", "shared"}
-ALWAYS = {"main_numbers", "competence", "baselines", "iou_by_size", "sources"}
+ALWAYS = {"main_numbers", "competence", "baselines", "iou_by_size", "iou_by_pairs", "sources"}
 
 
 def findings(groups, share=0.3):

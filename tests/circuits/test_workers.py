@@ -12,8 +12,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from innerworks import circuits
-from innerworks.circuits.methods.exact import edge_effects
-from innerworks.circuits.methods.patching import patch
+from innerworks.circuits.methods.patching import edge_effects, patch
 from innerworks.circuits.study.measuring import Experiment, cross_task
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.core import workers

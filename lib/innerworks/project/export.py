@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ruamel.yaml import YAML
 
-from innerworks.circuits.study.params import CircuitsFile
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.core.errors import InputError
 from innerworks.core.params import checked, read_yaml
 from innerworks.pipeline.lineage import changes, refuse_stale, restore_links

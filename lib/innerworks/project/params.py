@@ -13,7 +13,7 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.util import load_yaml_guess_indent
 
-from innerworks.circuits.study.params import CircuitsFile
+from innerworks.circuits.study.controls import CircuitsFile
 from innerworks.compgen.study.params import CompgenParams
 from innerworks.core.files import write_text
 from innerworks.core.params import checked, read_yaml

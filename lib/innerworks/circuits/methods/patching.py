@@ -11,7 +11,7 @@ Steps 2 and 3 are equations 4 and 5 of Kisako, Kuribayashi and Sasano.
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal, get_args
 
 import numpy as np
@@ -21,6 +21,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from innerworks.circuits.backends.base import Batch, Model, snapshot
+from innerworks.circuits.graph import Indices
 from innerworks.circuits.methods.batching import (
     Batcher,
     Resumable,
@@ -201,3 +202,25 @@ def cross_faithfulness(
         )
         columns[task] = [result.value for result in _results(values)]
     return pd.DataFrame(columns, index=list(circuits)).rename_axis(index="circuit", columns="task")
+
+
+def edge_effects(
+    model: Model,
+    pairs: Sequence[Pair | AlignedPair],
+    edges: Indices,
+    *,
+    metric: WantedMetric = None,
+    checkpoint: Resumable = None,
+) -> NDArray[np.float32]:
+    """For each edge, how far the mean clean metric falls when that edge alone carries its corrupted value.
+
+    Computed in float32 whatever the weights' dtype, since bfloat16's rounding is larger than most effects.
+    """
+    batcher, edges = Batcher(replace(snapshot(model), dtype=torch.float32), pairs, metric), np.asarray(edges)
+
+    def measure(batch: Batch, rows: Sequence[int]) -> Iterator[Tensor]:
+        for clean, without in batch.runs_without(edges[list(rows)]):
+            yield batch.measure(clean) - batch.measure(without)
+
+    kept = batcher.own_part(checkpoint, "exact", edges)
+    return measure_rows(batcher, batcher.plan("exact"), len(edges), measure, kept).mean(axis=1)

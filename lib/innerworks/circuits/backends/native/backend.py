@@ -69,7 +69,7 @@ class NativeModel(Decoder, Model):
         found: dict[str, Tensor] = {}
         for sublayer, activations, _ in run_sublayers(self, segment, embed(self, segment, [tokens])):
             own = self.graph.nodes[sublayer.node_group.nodes]
-            if isinstance(sublayer, Attention) and (wanted := set(heads) & set(own)):
+            if isinstance(sublayer, Attention) and (wanted := [head for head in own if head in heads]):
                 layer = sublayer.pattern(segment, activations)[:, 0]
                 found |= {head: layer[own.index(head)].cpu().clone() for head in wanted}
         return found
