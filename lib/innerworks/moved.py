@@ -13,86 +13,68 @@ from importlib.machinery import ModuleSpec
 from types import ModuleType
 from typing import Any
 
-MOVED = {
+MOVED: dict[str, list[str]] = {
     "circuits.controls": ["circuits.methods.baselines"],
     "circuits.engine": [],
     "circuits.engine.architecture": [
-        "circuits.backends.native.families",
         "circuits.backends.native.backend",
+        "circuits.backends.native.families",
         "circuits.backends.native.weights",
     ],
-    "circuits.engine.attribution": ["circuits.methods.attribution"],
-    "circuits.engine.families": ["circuits.backends.native.families"],
-    "circuits.engine.graph": ["circuits.graph"],
-    "circuits.engine.learning": ["circuits.methods.learning"],
-    "circuits.engine.loading": ["circuits.models.loading"],
-    "circuits.engine.metrics": ["circuits.metrics"],
     "circuits.engine.model": ["circuits.backends.base"],
-    "circuits.engine.pairs": ["circuits.pairs"],
-    "circuits.engine.patching": ["circuits.methods.patching"],
-    "circuits.engine.pinning": ["circuits.models.pinning"],
-    "circuits.engine.positions": ["circuits.methods.positions"],
-    "circuits.engine.preview": ["circuits.methods.preview"],
     "circuits.engine.scorers": ["circuits.methods.attribution"],
-    "circuits.engine.scores": ["circuits.scores"],
-    "circuits.exploring": ["circuits.methods.exploring"],
-    "circuits.sizes": ["circuits.methods.sizes"],
     "circuits.measurements": ["circuits.study.measuring"],
     "circuits.source": ["circuits.models.pinning"],
-    "compgen.accuracy": ["compgen.study.accuracy"],
     "compgen.analysis": [],
-    "compgen.analysis.accuracy": ["compgen.study.accuracy"],
-    "compgen.analysis.causal": ["compgen.study.causal"],
-    "compgen.analysis.decoding": ["compgen.seq2seq.decoding"],
     "compgen.analysis.erasure": ["probing.erasers"],
     "compgen.analysis.matching": ["compgen.data.logical_form"],
-    "compgen.analysis.scrubbing": ["probing.scrubbing", "compgen.seq2seq.scrubbing"],
-    "compgen.batches": ["compgen.seq2seq.batches"],
-    "compgen.causal": ["compgen.study.causal"],
-    "compgen.concepts": ["compgen.data.concepts"],
-    "compgen.corpus": ["compgen.data.corpus"],
     "compgen.data.analysis": ["compgen.data.clauses"],
     "compgen.data.foreign": ["compgen.data.own_corpus"],
     "compgen.data.labels": ["compgen.data.concepts", "compgen.data.marking"],
     "compgen.design": ["compgen.data.corpus", "compgen.study.layout"],
     "compgen.erasure": ["probing.erasers"],
     "compgen.evaluation": ["compgen.seq2seq.decoding"],
-    "compgen.masks": ["probing.masks", "compgen.seq2seq.masks"],
     "compgen.matching": ["compgen.data.logical_form"],
-    "compgen.model": ["compgen.seq2seq.model"],
     "compgen.modules": [],
-    "compgen.modules.masks": ["probing.masks"],
-    "compgen.modules.scrubbing": ["probing.scrubbing"],
-    "compgen.noise": ["probing.noise"],
-    "compgen.optimise": ["probing.optimise", "compgen.seq2seq.training"],
-    "compgen.patterns": ["compgen.data.patterns"],
-    "compgen.scrubbing": ["probing.scrubbing", "compgen.seq2seq.scrubbing"],
-    "compgen.seq2seq.noise": ["probing.noise"],
-    "compgen.seq2seq.optimise": ["probing.optimise", "compgen.seq2seq.training"],
+    "compgen.optimise": ["compgen.seq2seq.training"],
     "compgen.seq2seq.vocabulary": ["compgen.seq2seq.model"],
     "compgen.tables": ["analysis.compgen.summary"],
-    "compgen.training": ["compgen.seq2seq.training"],
     "compgen.vocabulary": ["compgen.seq2seq.model"],
-    "pipeline.errors": ["core.errors"],
-    "pipeline.files": ["core.files"],
     "pipeline.params": ["project.params"],
     "pipeline.params.circuits": ["circuits.study.params"],
     "pipeline.params.compgen": ["compgen.study.params"],
-    "pipeline.resume": ["core.resume"],
     "report.compgen.tables": ["report.compgen.summaries"],
 }
 """Under `innerworks`: an old module, and the modules that hold its names."""
 
-MOVED_NAMES = {
-    "innerworks.compgen": {
-        "judge_claims": "analysis.compgen.verdicts",
-        "summarise": "analysis.compgen.summary",
-        **dict.fromkeys(
-            ("Schedule", "Sites", "apply_mask", "erasing", "fit_mask", "load_mask", "save_mask"), "probing"
-        ),
-    }
+# Modules that kept their names: the old folder, the new one, and those names.
+for _old, _new, _names in (
+    ("circuits", "circuits.methods", "baselines exploring sizes"),
+    ("circuits.engine", "circuits", "graph metrics pairs scores"),
+    ("circuits.engine", "circuits.backends.native", "families weights"),
+    ("circuits.engine", "circuits.methods", "attribution learning patching positions preview"),
+    ("circuits.engine", "circuits.models", "loading pinning"),
+    ("circuits.study", "analysis.circuits", "claims summary verdicts"),
+    ("compgen", "compgen.data", "concepts corpus patterns"),
+    ("compgen", "compgen.seq2seq", "batches masks model scrubbing training"),
+    ("compgen", "compgen.study", "accuracy causal"),
+    ("compgen", "probing", "masks noise optimise scrubbing"),
+    ("compgen.analysis", "compgen.seq2seq", "decoding scrubbing"),
+    ("compgen.analysis", "compgen.study", "accuracy causal"),
+    ("compgen.modules", "probing", "masks scrubbing"),
+    ("compgen.seq2seq", "probing", "noise optimise"),
+    ("compgen.study", "analysis.compgen", "claims summary verdicts"),
+    ("pipeline", "core", "devices errors files formats resume tensors workers"),
+):
+    for _name in _names.split():
+        MOVED.setdefault(f"{_old}.{_name}", []).append(f"{_new}.{_name}")
+
+COMPGEN_NAMES = {
+    "probing": "Schedule Sites apply_mask erasing fit_mask load_mask save_mask",
+    "analysis.compgen.summary": "summarise",
+    "analysis.compgen.verdicts": "judge_claims",
 }
-"""Names that a package offers although they live outside it, and their modules."""
+"""Modules outside `compgen`, and the names of theirs that it still offers."""
 
 RENAMED = {
     "Analysis": "CausalAnalysis",
@@ -121,10 +103,8 @@ class _Redirect(MetaPathFinder, Loader):
     def find_spec(
         self, fullname: str, path: Sequence[str] | None, target: ModuleType | None = None
     ) -> ModuleSpec | None:
-        package, _, name = fullname.partition(".")
-        return (
-            ModuleSpec(fullname, self, is_package=True) if package == __package__ and name in MOVED else None
-        )
+        is_old = fullname.startswith(f"{__package__}.") and fullname.partition(".")[2] in MOVED
+        return ModuleSpec(fullname, self, is_package=True) if is_old else None
 
     def exec_module(self, module: ModuleType) -> None:
         names = {
@@ -143,16 +123,13 @@ def install() -> None:
     import_module(f"{__package__}.pipeline.errors")  # programs name its classes without importing it
 
 
-def with_moved_names(
-    package: str, look_up: Callable[[str], Any], _: object, names: list[str]
-) -> tuple[Callable[[str], Any], Callable[[], list[str]], list[str]]:
-    """A package's `__getattr__`, `__dir__` and `__all__`, with its `MOVED_NAMES` added."""
-    homes = MOVED_NAMES[package]
+def with_compgen_names(
+    look_up: Callable[[str], Any], names: list[str]
+) -> tuple[Callable[[str], Any], list[str]]:
+    """Add `COMPGEN_NAMES` to that package's `__getattr__` and `__all__`."""
+    homes = {name: f"{__package__}.{home}" for home, some in COMPGEN_NAMES.items() for name in some.split()}
 
     def get(name: str) -> Any:
-        return (
-            getattr(import_module(f"{__package__}.{homes[name]}"), name) if name in homes else look_up(name)
-        )
+        return getattr(import_module(homes[name]), name) if name in homes else look_up(name)
 
-    every = sorted([*names, *homes])
-    return get, every.copy, every
+    return get, sorted({*names, *homes})

@@ -3,7 +3,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from innerworks.circuits.backends.native.mixing import mixer
+from innerworks.circuits.backends.native.rewiring import mixer
 
 
 @given(

@@ -7,4 +7,6 @@ import lazy_loader
 
 from innerworks import moved
 
-__getattr__, __dir__, __all__ = moved.with_moved_names(__name__, *lazy_loader.attach_stub(__name__, __file__))
+_look_up, _, _own = lazy_loader.attach_stub(__name__, __file__)
+__getattr__, __all__ = moved.with_compgen_names(_look_up, _own)
+__dir__ = __all__.copy

@@ -18,7 +18,7 @@ from .study.scoring import score_and_scrub
 from .study.subnetworks import find_subnetworks
 from .study.sweep import sweep_budget
 
-# For type checkers. At run time these come from `MOVED_NAMES` in moved.py.
+# For type checkers. At run time these come from `COMPGEN_NAMES` in moved.py.
 Schedule = innerworks.probing.Schedule
 Sites = innerworks.probing.Sites
 apply_mask = innerworks.probing.apply_mask

@@ -60,13 +60,9 @@ class Run(Generic[Params]):
         from innerworks.core import workers
         from innerworks.core.devices import warn_if_emulated
 
-        where = (
-            f"{self.device} ({torch.cuda.get_device_name(self.device)})"
-            if self.device.type == "cuda"
-            else "cpu"
-        )
         kind = str(dtype).removeprefix("torch.")
-        facts = [where, kind]
+        is_card = self.device.type == "cuda"
+        facts = [f"{self.device} ({torch.cuda.get_device_name(self.device)})" if is_card else "cpu", kind]
         if workers.count() > 1:
             facts.append(f"{workers.count()} workers")
         if self.device.type == "cpu":

@@ -13,9 +13,7 @@ from torch import Tensor
 
 from innerworks.circuits.backends.base import Model, snapshot
 from innerworks.circuits.graph import DESTINATION_KINDS, NODE_KINDS, Graph, Indices
-from innerworks.circuits.methods.batching import (
-    Resumable,
-)
+from innerworks.circuits.methods.batching import Resumable
 from innerworks.circuits.methods.patching import each_faithfulness
 from innerworks.circuits.methods.positions import by_position
 from innerworks.circuits.methods.preview import token_texts

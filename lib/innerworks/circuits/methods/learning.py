@@ -23,12 +23,7 @@ from torch.optim.adam import adam
 
 from innerworks.circuits.backends.base import Batch, Model, snapshot
 from innerworks.circuits.methods.attribution import attribute
-from innerworks.circuits.methods.batching import (
-    Batcher,
-    Resumable,
-    halving,
-    require_finite,
-)
+from innerworks.circuits.methods.batching import Batcher, Resumable, halving, require_finite
 from innerworks.circuits.metrics import WantedMetric
 from innerworks.circuits.pairs import AlignedPair, Pair
 from innerworks.circuits.scores import Scores, require_same_graph, require_scores

@@ -22,12 +22,7 @@ from torch import Tensor
 
 from innerworks.circuits.backends.base import Batch, Model, snapshot
 from innerworks.circuits.graph import Indices
-from innerworks.circuits.methods.batching import (
-    Batcher,
-    Resumable,
-    measure_rows,
-    sum_batches,
-)
+from innerworks.circuits.methods.batching import Batcher, Resumable, measure_rows, sum_batches
 from innerworks.circuits.methods.preview import predict, warn_if_unlikely
 from innerworks.circuits.metrics import WantedMetric, choose_metric
 from innerworks.circuits.pairs import AlignedPair, Pair

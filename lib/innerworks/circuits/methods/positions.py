@@ -8,11 +8,7 @@ from torch import Tensor
 
 from innerworks.circuits.backends.base import Model, Scorer, snapshot
 from innerworks.circuits.methods.attribution import SCORERS, choose_scorer
-from innerworks.circuits.methods.batching import (
-    Batcher,
-    Resumable,
-    sum_batches,
-)
+from innerworks.circuits.methods.batching import Batcher, Resumable, sum_batches
 from innerworks.circuits.methods.preview import token_texts
 from innerworks.circuits.metrics import WantedMetric, metric_or_recorded
 from innerworks.circuits.pairs import AlignedPair, Pair

@@ -13,10 +13,7 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from innerworks.circuits.backends.base import Batch, Model, snapshot
-from innerworks.circuits.methods.batching import (
-    Batcher,
-    measure_rows,
-)
+from innerworks.circuits.methods.batching import Batcher, measure_rows
 from innerworks.circuits.pairs import AlignedPair, Pair
 from innerworks.core.errors import warn
 from innerworks.core.resume import Checkpoint

@@ -18,9 +18,7 @@ from innerworks.circuits.backends.base import Model
 from innerworks.circuits.backends.native.backend import NativeModel
 from innerworks.circuits.graph import ATTENTION, INPUT, LOGITS, MLP, Graph, NodeGroup
 from innerworks.circuits.methods.attribution import attribute
-from innerworks.circuits.methods.batching import (
-    OUT_OF_MEMORY,
-)
+from innerworks.circuits.methods.batching import OUT_OF_MEMORY
 from innerworks.circuits.metrics import LOGIT_DIFF, Metric, choose_metric
 from innerworks.circuits.pairs import AlignedPair, Pair
 from innerworks.core.devices import require_room

@@ -9,18 +9,10 @@ import torch
 from torch import Tensor
 
 from innerworks.circuits.backends.base import Batch, Model, Scorer, Work
-from innerworks.circuits.backends.native import edge_products, memory, partial_patching
+from innerworks.circuits.backends.native import edge_products, forward, memory, partial_patching
 from innerworks.circuits.backends.native.attention import Attention
 from innerworks.circuits.backends.native.families import FAMILIES, longest_prompt, require_supported
-from innerworks.circuits.backends.native.forward import (
-    Packed,
-    Trace,
-    cached_prefix,
-    embed,
-    final_residual,
-    run_sublayers,
-    trace,
-)
+from innerworks.circuits.backends.native.forward import Packed, Trace, trace
 from innerworks.circuits.backends.native.rewiring import Plan, mean_trace, run_circuit, source_outputs
 from innerworks.circuits.backends.native.segment import Segment
 from innerworks.circuits.backends.native.stock_layers import require_stock_layers
@@ -49,7 +41,7 @@ class NativeModel(Decoder, Model):
 
         def make(pairs: Sequence[AlignedPair], metric: Metric) -> Batch:
             if shared and not common:  # run once for all batches, and not before the first is asked for
-                common.extend(cached_prefix(self, Segment.of(self, [0], [len(shared)]), [shared]))
+                common.extend(forward.cached_prefix(self, Segment.of(self, [0], [len(shared)]), [shared]))
             return NativeBatch(self, pairs, metric, Packed.of(self, pairs, len(shared), common or None))
 
         return make
@@ -67,7 +59,9 @@ class NativeModel(Decoder, Model):
         """Run the prompt whole, without a cached prefix."""
         segment = Segment.of(self, [0], [len(tokens)])
         found: dict[str, Tensor] = {}
-        for sublayer, activations, _ in run_sublayers(self, segment, embed(self, segment, [tokens])):
+        for sublayer, activations, _ in forward.run_sublayers(
+            self, segment, forward.embed(self, segment, [tokens])
+        ):
             own = self.graph.nodes[sublayer.node_group.nodes]
             if isinstance(sublayer, Attention) and (wanted := [head for head in own if head in heads]):
                 layer = sublayer.pattern(segment, activations)[:, 0]
@@ -85,7 +79,7 @@ class NativeBatch(Batch):
     def clean_run(self) -> Tensor:
         """Run the ordinary forward pass."""
         packed = self.packed
-        return packed.states(final_residual(packed.model, packed.segment, packed.clean))
+        return packed.states(forward.final_residual(packed.model, packed.segment, packed.clean))
 
     def edge_scores(self, scorer: Scorer, fold_of: Sequence[int], folds: int) -> tuple[Tensor, Tensor]:
         """Multiply each source's change by each destination's gradient."""
