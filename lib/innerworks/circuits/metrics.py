@@ -43,7 +43,7 @@ class Answers:
 
 @dataclass(frozen=True)
 class Metric:
-    """A differentiable number per pair."""
+    """A way to turn a run into a differentiable number per pair, where higher is better."""
 
     name: str
     measure: Callable[[Unembedding, Tensor, Answers], Tensor]

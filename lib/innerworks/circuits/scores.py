@@ -118,12 +118,12 @@ class Circuit:
 
     @property
     def edges(self) -> Indices:
-        """The numbers of its edges, ascending."""
+        """The numbers of the circuit's edges in the graph, in ascending order."""
         return np.flatnonzero(self.mask)
 
     @property
     def digest(self) -> str:
-        """A hash of its edges."""
+        """A hash of the circuit's edges, which tells it from any other."""
         return hashlib.sha256(np.packbits(self.mask).tobytes()).hexdigest()
 
     def to_frame(self) -> pd.DataFrame:

@@ -32,7 +32,7 @@ def _has_cuda() -> bool:
 
 
 def choose_device(name: str | torch.device = "auto") -> torch.device:
-    """`auto` is CUDA where there is a card, else the CPU. Under torchrun each worker takes its own card.
+    """Turn a name into a device. `auto` is CUDA if there is a card; under torchrun, the worker's own.
 
     Raises:
         InputError: If the card is unusable, since work meant for it could take days on the CPU.

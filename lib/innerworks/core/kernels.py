@@ -55,7 +55,7 @@ def uses_onednn(x: Tensor) -> bool:
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    """`torch.nn.functional.linear`, with gradients."""
+    """Compute `torch.nn.functional.linear`, with gradients, by the faster library."""
     if uses_onednn(x) and x.dim() > 1 and x.numel() * len(weight) >= _SMALLEST_PRODUCT:
         return _OneDnnLinear.apply(x, weight, bias)
     return F.linear(x, weight, bias)

@@ -166,7 +166,7 @@ def sum_batches(
 def measure_rows(
     batcher: Batcher, batches: Sequence[list[int]], rows: int, measure: Measure, checkpoint: Checkpoint
 ) -> NDArray[np.float32]:
-    """[rows, pairs] from all workers. Work is kept row by row, so little is lost even with many circuits."""
+    """Gather all workers' measurements [rows, pairs]. Work is kept row by row, so a crash loses little."""
     shape = (rows, len(batcher.pairs))
     fresh = {"values": torch.zeros(shape), "done": torch.zeros(shape, dtype=torch.bool)}
     state, _ = checkpoint.load() or (fresh, {})

@@ -129,7 +129,7 @@ def each_faithfulness(
     metric: WantedMetric = None,
     **options: Any,
 ) -> list[Faithfulness]:
-    """`faithfulness` of several circuits, which share the clean and the corrupted run."""
+    """Measure the faithfulness of several circuits, which share the clean and the corrupted run."""
     for circuit in circuits:
         require_circuit(circuit)
     pairs = (model := snapshot(model)).align(pairs)

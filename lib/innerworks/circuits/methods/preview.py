@@ -24,7 +24,7 @@ NEGLIGIBLE = 1e-3
 
 @torch.no_grad()
 def predict(batch: Batch, states: Tensor) -> Tensor:
-    """[2, B]: the probability of each pair's correct answers, and the id of the likeliest token."""
+    """Return the probability of each pair's correct answers and the id of its likeliest token: [2, B]."""
     probabilities = batch.model.logits(states).softmax(-1)
     correct = (probabilities.gather(1, batch.answers.tokens) * (batch.answers.signs > 0)).sum(-1)
     return torch.stack([correct, probabilities.argmax(-1).float()])  # float32 holds ids up to 16 million

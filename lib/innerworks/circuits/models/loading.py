@@ -99,7 +99,7 @@ def load_unchecked(
     revision: str | None,
     first_token: bool,
 ) -> NativeModel:
-    """`load_model` without comparing logits, for a model that has passed that comparison."""
+    """Load as `load_model` does but compare no logits, for a model that has passed that comparison."""
     if isinstance(model, str | Path):
         name = str(model)
         hf = _from_files(name, revision, choose_device(device), dtype)

@@ -23,7 +23,7 @@ class Attention(Sublayer):
 
     @property
     def size(self) -> int:
-        """h, the size of a head."""
+        """The size h of a head's output."""
         return self.model.head_size
 
     @property
@@ -52,7 +52,7 @@ class Attention(Sublayer):
             out *= self.weights.after_attention.weight
 
     def gradient_sum(self, stream: Tensor, rules: Rules) -> GradientSum:
-        """A sum in head space."""
+        """Start a sum of gradients that is kept in head space."""
         return HeadGradients(self.model, self.weights, stream, rules)
 
     def rerun(self, segment: Segment, base: Activations, which: Rerun, shift: Tensor, out: Tensor) -> None:
@@ -94,7 +94,7 @@ class Attention(Sublayer):
         return self._ready(segment, k, 1), segment.pad(v)
 
     def pattern(self, segment: Segment, activations: Activations) -> Tensor:
-        """[H, B, queries, keys], for a segment that continues no prefix."""
+        """The attention weights [H, B, queries, keys], for a segment that continues no prefix."""
         q, k = (self._ready(segment, activations.taps[part], part) for part in (0, 1))
         return self._masked(segment, q @ k.mT, segment.masks[self.weights.window].row).softmax(-1)
 
@@ -203,7 +203,7 @@ class HeadGradients(GradientSum):
         self.radial.append(torch.cat(along) * (-r.square().T / x.shape[1]))
 
     def expand(self, tokens: slice, out: Tensor) -> None:
-        """The formula, summed over the runs."""
+        """Apply the formula above to these tokens, summed over the runs."""
         norm, size, width = self.weights.attention_norm, self.model.head_size, out.shape[-1]
         for total, projection, part in zip(self.scaled, self.weights.qkv, out.chunk(3), strict=True):
             # The heads of a group share their k and v matrices, so their tokens go through them together.

@@ -35,7 +35,7 @@ class SourceChanges:
             total.add_(activations.output, alpha=sign)
 
     def expand(self, tokens: slice, out: Tensor) -> None:
-        """Fill `out` [sources, tokens, d]."""
+        """Fill `out` [sources, tokens, d] with the changes at the stream's width."""
         out[0] = self.batch.clean[tokens] - self.batch.corrupted[tokens]
         for sublayer, total in zip(self.sublayers, self.sums, strict=True):
             sublayer.expand(total[:, tokens], out[sublayer.node_group.nodes])
@@ -119,7 +119,7 @@ def _chunks(start: int, stop: int) -> list[slice]:
 def by_fold(
     changes: SourceChanges, gradients: DestinationGradients, fold_of: Sequence[int], folds: int
 ) -> Tensor:
-    """[folds, edges]: change . gradient, summed over tokens. Pair b of the batch counts in `fold_of[b]`."""
+    """Multiply changes by gradients and sum over tokens: [folds, edges]. Pair b counts in `fold_of[b]`."""
     batch = changes.batch
     scores, memory = batch.clean.new_zeros(folds, batch.model.graph.edges), _memory(batch)
     for fold, members in groupby(range(len(fold_of)), key=fold_of.__getitem__):
@@ -133,7 +133,7 @@ def by_fold(
 
 
 def by_token(changes: SourceChanges, gradients: DestinationGradients, edges: Indices) -> Tensor:
-    """[N, edges]: change . gradient at each token, for the edges with these ascending numbers."""
+    """Multiply changes by gradients at each token, for the edges with these ascending numbers: [N, edges]."""
     batch, wanted = changes.batch, torch.from_numpy(edges).to(changes.batch.model.device)
     scores, memory = batch.clean.new_empty(len(batch.clean), len(edges)), _memory(batch)
     for tokens in _chunks(0, len(batch.clean)):

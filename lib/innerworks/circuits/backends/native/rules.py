@@ -18,7 +18,7 @@ _LEAST_CHANGE = 1e-3  # of an activation's input; below it a secant is mostly ro
 
 
 class Rules:
-    """The true derivatives."""
+    """The ordinary backward rules, which are the true derivatives."""
 
     through_divisors = True
     """Whether a gradient passes through a norm's divisor."""

@@ -100,13 +100,13 @@ class Segment:
         )
 
     def pad(self, x: Tensor) -> Tensor:
-        """[heads, N, size] -> [heads, B, L, size]"""
+        """Lay packed tokens [heads, N, size] out in padded rows [heads, B, L, size]."""
         if self.slots is not None:
             x = x.new_zeros(len(x), self.rows * self.length, x.shape[-1]).index_copy_(1, self.slots, x)
         return x.contiguous().unflatten(1, (self.rows, self.length))
 
     def pack(self, x: Tensor) -> Tensor:
-        """[heads, B, L, size] -> [heads, N, size]"""
+        """Pack padded rows [heads, B, L, size] back into [heads, N, size]."""
         x = x.flatten(1, 2)
         return x if self.slots is None else x.index_select(1, self.slots)
 

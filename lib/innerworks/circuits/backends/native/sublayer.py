@@ -94,7 +94,7 @@ class Mlp(Sublayer):
 
     @property
     def size(self) -> int:
-        """d, the width of the stream."""
+        """An MLP's output has the stream's width d."""
         return self.model.graph.width
 
     def _compute(self, segment: Segment, residual: Tensor) -> Tensor:
@@ -139,7 +139,7 @@ class Mlp(Sublayer):
         torch.sub(self._compute(segment, shifted), base.output[0], out=out[0])
 
     def respond(self, segment: Segment, base: Activations, shift: Tensor) -> Tensor:
-        """Its one input is shifted."""
+        """Run the MLP on its shifted input, and return how its output changes."""
         return self._compute(segment, base.residual + shift[0]) - base.output
 
 
