@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from torch import nn
 
 from innerworks.compgen import Network, Sentences, Sites, Words, erasing, fit_scrubber, scrubbed_matches
-from innerworks.compgen.seq2seq.decoding import all_correct
+from innerworks.compgen.seq2seq.batches import Batch
 from innerworks.core.errors import InputError, InputWarning
 
 NORMS = [f"layers.{layer}.norm{norm}" for layer in (0, 1) for norm in (1, 2)]
@@ -174,7 +174,7 @@ def test_on_our_transformer_hooks_give_what_its_own_walk_and_argument_give(untra
     expected = [untrained(batch.source, batch.prefix, erasers=ours.erasers) for batch in batches]
     with erasing(untrained, ours):
         assert untrained(batches[0].source, batches[0].prefix).equal(expected[0])
-    matches = torch.cat([*map(all_correct, expected, batches)])
+    matches = torch.cat([*map(Batch.all_correct, batches, expected)])
     assert scrubbed_matches(Network(untrained), batches, ours.erasers).equal(matches)
     with pytest.raises(InputError, match="3 erasers for 4 sites"):
         scrubbed_matches(Network(untrained), batches, ours.erasers[:3])

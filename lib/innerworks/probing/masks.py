@@ -8,15 +8,13 @@
 While they learn, the logits lie end to end in one tensor, so that a step takes only a handful of kernels.
 """
 
-from __future__ import annotations
-
 import copy
 import math
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import count
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 import numpy as np
 import torch
@@ -150,7 +148,7 @@ class _Rows:
     examples: list[Any]
     share: float = 1.0
 
-    def pieces(self, size: int, bucketed: bool) -> list[_Rows]:
+    def pieces(self, size: int, bucketed: bool) -> list[Self]:
         return [self] if self.examples else []
 
 

@@ -255,14 +255,9 @@ class Optimiser:
 
 def compiled(function: Callable[..., Any], device: torch.device) -> Callable[..., Any]:
     """Compile a function as one graph for each shape, which CUDA can replay and models of one size share."""
-    options: dict[str, Any] = {"deterministic": True, "triton.cudagraphs": device.type == "cuda"}
-    graph = torch.compile(
-        function,
-        fullgraph=True,
-        dynamic=False,
-        backend=BACKEND,
-        options=options if BACKEND == "inductor" else None,
-    )
+    for_inductor: dict[str, Any] = {"deterministic": True, "triton.cudagraphs": device.type == "cuda"}
+    options = for_inductor if BACKEND == "inductor" else None
+    graph = torch.compile(function, fullgraph=True, dynamic=False, backend=BACKEND, options=options)
 
     @functools.wraps(function)
     def call(*arguments: Any) -> Any:

@@ -9,7 +9,7 @@ Shapes: N tokens, D width, K labels.
 """
 
 import warnings
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence, Sized
 from contextlib import contextmanager, suppress
@@ -67,16 +67,12 @@ def check_eraser_count(erasers: Sized, sites: Sized) -> None:
         raise InputError(f"There are {len(erasers)} erasers for {len(sites)} sites. Give one for each site.")
 
 
-class BaseSites(ABC):
-    """Fitting and probing at a model's sites. A subclass supplies the sites' activations, in order."""
+class BaseSites(Sized):
+    """Fitting and probing at the sites whose activations a subclass supplies. Labels need `len` rows."""
 
     names: list[str]
     """The sites, in the order in which the model reaches them."""
     axis = -1
-
-    @abstractmethod
-    def __len__(self) -> int:
-        """How many rows the labels must have."""
 
     @abstractmethod
     def _label_rows(self, labels: Tensor) -> Tensor:
@@ -301,6 +297,9 @@ def erasing(model: nn.Module, erasers: Scrubber | Mapping[str, Eraser]) -> Itera
         model: The model whose modules the erasers name.
         erasers: What `Sites.fit` gave, or a function of the activations for each name. With `{}` the model
             takes the same route with nothing erased, which is the baseline to compare with.
+
+    Yields:
+        Nothing: run `model` itself within the block.
     """
     axis = erasers.axis if isinstance(erasers, Scrubber) else -1
     if isinstance(erasers, Scrubber):

@@ -8,14 +8,13 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
 from innerworks.analysis.compgen.published import COMPGEN_TABLE_2
+from innerworks.compgen.data.concepts import KINDS
 from innerworks.compgen.study.layout import BASE, SUBNETWORK
 
 MARGIN = 10.0
 """In points of exact match."""
 EARLY = 0.4
 """The share of training from which the paper sees a plateau: 200 of its 500 epochs."""
-
-_KINDS = ("constituency", "dependency")
 
 
 @dataclass(frozen=True)
@@ -116,25 +115,20 @@ def _about_table_2(task: str, pattern: str) -> Iterator[Claim]:
     )
 
 
-def _destroys(number: str, text: str, concept: str, published: str) -> Claim:
-    measure = _level(f"left without {concept}", Score(erased=concept), "<", MARGIN)
-    return Claim(number, text, measure, published, _erasure_controls(concept))
+def _destroys(number: int, text: str, variant: str, published: str) -> Iterator[Claim]:
+    """A claim for each kind of concept, whose name fills the gap in `text`."""
+    for letter, kind in zip("ab", KINDS, strict=True):
+        concept = f"{kind}.{variant}"
+        measure = _level(f"left without {concept}", Score(erased=concept), "<", MARGIN)
+        yield Claim(f"{number}{letter}", text.format(kind), measure, published, _erasure_controls(concept))
 
 
 def _about_erasure_of_iobj() -> Iterator[Claim]:
-    for letter, kind in zip("ab", _KINDS, strict=True):
-        yield _destroys(
-            f"3{letter}", f"Erasing all {kind} destroys generalisation", f"{kind}.all", "very low"
-        )
+    yield from _destroys(3, "Erasing all {} destroys generalisation", "all", "very low")
     concept = "constituency.iobj-mod"
     left, controls = Score(erased=concept), _erasure_controls(concept)
-    yield Claim(
-        "4",
-        "Some accuracy survives the erasure of iobj-mod",
-        _level(f"left without {concept}", left, ">", MARGIN),
-        "10 to 40",
-        controls,
-    )
+    survives = _level(f"left without {concept}", left, ">", MARGIN)
+    yield Claim("4", "Some accuracy survives the erasure of iobj-mod", survives, "10 to 40", controls)
     left_early = replace(left, early=True)
     formed = _level("left early", left_early, ">", MARGIN)
     yield Claim("5a", "That remainder forms early", formed, "10 to 40", (*controls, _can_fall(early=True)))
@@ -143,12 +137,9 @@ def _about_erasure_of_iobj() -> Iterator[Claim]:
 
 
 def _about_erasure_of_subj() -> Iterator[Claim]:
-    for letter, kind in zip("ab", _KINDS, strict=True):
-        yield _destroys(
-            f"6{letter}", f"Erasing subj-mod {kind} leaves nothing", f"{kind}.subj-mod", "about 0"
-        )
+    yield from _destroys(6, "Erasing subj-mod {} leaves nothing", "subj-mod", "about 0")
     can_rise = _level("unerased", Score(erased="none"), "<", 100 - MARGIN)
-    for letter, kind in zip("cd", _KINDS, strict=True):
+    for letter, kind in zip("cd", KINDS, strict=True):
         concept = f"{kind}.dobj-mod"
         yield Claim(
             f"6{letter}",

@@ -1,4 +1,4 @@
-"""Published figures that both a study and its report need."""
+"""The figures of Kumon and Yanaka's paper that the claims and the report both need."""
 
 COMPGEN_TABLE_2 = {
     ("mt", "", "test"): (99.9, 0.0),

@@ -89,12 +89,8 @@ def headline(accuracy: pd.DataFrame) -> dict[str, Any]:
     """Give Table 2 as nested keys: exact match in percent, the mean over seeds."""
     metrics: dict[str, Any] = {}
     last = accuracy[(accuracy["progress"] == FINAL) & accuracy["model"].isin([BASE, SUBNETWORK])]
-    means = (
-        last.astype({"pattern": "string"})
-        .fillna({"pattern": ""})
-        .groupby(["task", "pattern", "split"], sort=False)["exact_match"]
-        .mean()
-    )
+    last = last.astype({"pattern": "string"}).fillna({"pattern": ""})
+    means = last.groupby(["task", "pattern", "split"], sort=False)["exact_match"].mean()
     for task, pattern, split, value in means.reset_index().itertuples(index=False):
         if split == "test" or split.endswith(".gen"):
             model, key = (f"{pattern}_sub", split.split(".")[-1]) if pattern else (BASE, split.split(".")[0])

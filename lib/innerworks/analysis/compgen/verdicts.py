@@ -129,10 +129,7 @@ def judge_claims(accuracy: pd.DataFrame, scrubbing: pd.DataFrame) -> pd.DataFram
     rows = []
     for task, pattern in accuracy[["task", "pattern"]].dropna().drop_duplicates().to_numpy():
         scores = _Scores(accuracy, scrubbing, task, pattern)
-        rows += [
-            _judge(claim, scores) | {"task": task, "pattern": pattern}
-            for claim in claims_about(task, pattern)
-        ]
-    return pd.DataFrame(rows, columns=COLUMNS.split()).sort_values(
-        ["claim", "pattern", "task"], ignore_index=True
-    )
+        for claim in claims_about(task, pattern):
+            rows.append(_judge(claim, scores) | {"task": task, "pattern": pattern})
+    table = pd.DataFrame(rows, columns=COLUMNS.split())
+    return table.sort_values(["claim", "pattern", "task"], ignore_index=True)

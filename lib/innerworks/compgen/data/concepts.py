@@ -8,11 +8,10 @@ clauses have `rc` and `<position>-rc` likewise, and `all+rc`, which adds their l
 An entry of `DECLARED` is all that a new kind takes. A user's corpus has the concepts that its files label.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cache, lru_cache
+from typing import Self
 
 import numpy as np
 
@@ -84,7 +83,8 @@ DECLARED = {
     "dependency": Kind(_links(*RELATIONS, "nmod"), {"pp": _links("nmod"), "rc": _links("acl:relcl")}),
     "role": Kind(ROLES, mark=_mark_roles),
 }
-KINDS = ("constituency", "dependency")
+TREES, DEPENDENCIES = "constituency", "dependency"
+KINDS = (TREES, DEPENDENCIES)
 """The paper's, which are erased unless others are asked for."""
 
 
@@ -238,12 +238,8 @@ SCHEMES: dict[str, Callable[[Labels], Labels]] = {"nested": lambda stored: store
 
 
 FIT, HELD_OUT = "scrub", "scrub_test"
-TREES, DEPENDENCIES = "constituency", "dependency"
-PARSE_CONCEPTS = tuple(
-    f"{kind}.{variant}"
-    for kind in (TREES, DEPENDENCIES)
-    for variant in ("all", "iobj-mod", "subj-mod", "dobj-mod", "mod")
-)
+_PARSE_VARIANTS = ("all", "iobj-mod", "subj-mod", "dobj-mod", "mod")
+PARSE_CONCEPTS = tuple(f"{kind}.{variant}" for kind in KINDS for variant in _PARSE_VARIANTS)
 
 
 @dataclass(frozen=True)
@@ -259,7 +255,7 @@ class LabelSource:
     annotation: str
 
     @classmethod
-    def given(cls, pattern: str, concept: str) -> LabelSource:
+    def given(cls, pattern: str, concept: str) -> Self:
         """Make the source for a concept whose columns a label file gives."""
         return cls(pattern, concept.replace(".", "-"))
 
@@ -284,16 +280,12 @@ def own_concepts(corpus: Corpus, pattern: str, scheme: str = "nested") -> dict[s
     concepts = {}
     for concept in dict.fromkeys((*PARSE_CONCEPTS, *given)):
         kind = concept.partition(".")[0] if concept in PARSE_CONCEPTS else ""
-        candidates = (
-            s
-            for owner in (pattern, "")
-            for s in (LabelSource.given(owner, concept), LabelSource(owner, kind))
-        )
-        if (source := next((s for s in candidates if s in stored), None)) and any(
-            any(e.labels or ()) if source.is_given else label_matrix(e, concept, scheme).any()
-            for e in corpus[source.split(FIT)]
-        ):
-            concepts[concept] = source
+        candidates = [LabelSource.given(pattern, concept), LabelSource(pattern, kind)]
+        candidates += [LabelSource.given("", concept), LabelSource("", kind)]
+        if source := next((s for s in candidates if s in stored), None):
+            fit = corpus[source.split(FIT)]
+            if any(any(e.labels or ()) for e in fit) if source.is_given else occurs(concept, fit, scheme):
+                concepts[concept] = source
     return concepts
 
 

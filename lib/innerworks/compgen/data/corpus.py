@@ -4,11 +4,10 @@ Splits are `train`, `validation`, `test`, `scrub`, `scrub_test`, and for each pa
 `<pattern>.validation` and `<pattern>.gen`. Scrubbing splits may be per pattern too, as `<pattern>.scrub`.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Self
 
 from innerworks.core.errors import InputError
 from innerworks.core.files import read_json, write_json, write_text
@@ -110,7 +109,7 @@ class Corpus:
         write_json(folder / INDEX, "compgen-corpus", {"splits": list(self.splits), **index})
 
     @classmethod
-    def load(cls, folder: Path | str) -> Corpus:
+    def load(cls, folder: Path | str) -> Self:
         """Open a saved corpus.
 
         Args:
@@ -166,11 +165,6 @@ def split_file(folder: Path, name: str) -> Path:
     return folder / f"split.{name}.json"
 
 
-def read_split(path: Path) -> list[Example]:
-    """Read one split of a saved corpus, from its own file alone."""
-    return _examples(read_json(path, "compgen-split"))
-
-
 def _columns(examples: Sequence[Example]) -> dict[str, list]:
     """A list per field, with tokens joined by spaces: several times smaller and faster than nested lists."""
     columns: dict[str, list] = {
@@ -189,7 +183,9 @@ def _joined(tokens: Tokens | None) -> str | None:
     return None if tokens is None else " ".join(tokens)
 
 
-def _examples(columns: dict[str, list]) -> list[Example]:
+def read_split(path: Path) -> list[Example]:
+    """Read one split of a saved corpus, from its own file alone."""
+    columns = read_json(path, "compgen-split")
     words: dict[str, str] = {}
 
     def tokens(text: str) -> Tokens:

@@ -11,7 +11,7 @@ from nltk import Tree
 from innerworks.compgen.data import surface
 from innerworks.compgen.data.clauses import Clause, analyse, misread
 from innerworks.compgen.data.corpus import TASKS, Corpus, Example, Tokens
-from innerworks.compgen.data.grammar import FRAMES, Sampler, build_grammar, positions_of
+from innerworks.compgen.data.grammar import Sampler, build_grammar, has_position
 from innerworks.compgen.data.japanese import translate
 from innerworks.compgen.data.lexicon import LARGEST, choose_lexicon
 from innerworks.compgen.data.logical_form import logical_form
@@ -51,9 +51,7 @@ def generate_corpus(
     Args:
         seed: The seed of all sentences.
         lexicon_size: How many nouns, names and verbs to use, or None for all.
-        train: The number of training sentences.
-        validation: The number of validation sentences, which are like those of training.
-        test: The number of test sentences, which are like those of training.
+        train, validation, test: The number of sentences in each of these splits, which are all of one kind.
         mask: For each pattern, the number of sentences that its masks learn from.
         mask_validation: For each pattern, the number of validation sentences.
         gen: For each pattern, the number of sentences on which generalisation is scored.
@@ -129,9 +127,7 @@ def _held_out(names: Sequence[str], hints: int) -> dict[str, Pattern]:
         if name not in PATTERNS:
             raise InputError(f"Unknown pattern {name!r}. The patterns are: {', '.join(PATTERNS)}.")
         pattern = PATTERNS[name]
-        if unfit := [
-            c for c in pattern.clauses if c not in FRAMES or pattern.position not in positions_of(c)
-        ]:
+        if unfit := [c for c in pattern.clauses if not has_position(c, pattern.position)]:
             raise InputError(
                 f"The pattern {name} needs constructions with a {pattern.position} to modify that training "
                 f"leaves bare, which these are not: {', '.join(unfit)}."

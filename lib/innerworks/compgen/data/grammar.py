@@ -101,15 +101,13 @@ def _reachable(rules: Rules) -> set[str]:
     return found
 
 
-def positions_of(construction: str) -> set[str]:
-    """List the positions, other than the direct object, that a construction has for a noun."""
-    rest = FRAMES[construction][2]
-    has = {
-        "subj": True,
-        "iobj": "NP-iobj" in rest or "PP-to" in rest,
-        "by": construction.startswith("passive"),
-    }
-    return {position for position in has if has[position]}
+def has_position(construction: str, position: str) -> bool:
+    """Tell whether a construction exists and has this position, other than the direct object, for a noun."""
+    if construction not in FRAMES:
+        return False
+    if position == "iobj":
+        return any(symbol in FRAMES[construction][2] for symbol in ("NP-iobj", "PP-to"))
+    return position == "subj" or (position == "by" and construction.startswith("passive"))
 
 
 def _sentences(shares: Shares, kinds: Mapping[str, Pattern]) -> Rules:
@@ -227,17 +225,12 @@ class Sampler:
     REDRAWS = 20
 
     def __init__(self, grammar: PCFG) -> None:
-        by_symbol: dict[str, list[ProbabilisticProduction]] = {}
-        for production in grammar.productions():
-            by_symbol.setdefault(str(production.lhs()), []).append(production)
         # Per symbol: the cumulative probabilities that a uniform draw is placed among, and the right sides.
-        self._choices = {
-            symbol: (
-                list(accumulate(p.prob() for p in productions[:-1])),
-                [tuple(map(str, p.rhs())) for p in productions],
-            )
-            for symbol, productions in by_symbol.items()
-        }
+        self._choices = {}
+        for symbol in {production.lhs() for production in grammar.productions()}:
+            productions = grammar.productions(lhs=symbol)
+            bounds = list(accumulate(p.prob() for p in productions[:-1]))
+            self._choices[str(symbol)] = bounds, [tuple(map(str, p.rhs())) for p in productions]
 
     def draw(self, kind: str, random: Random) -> tuple[Tree, list[str]] | None:
         """Draw a tree and its words, or return None if the sentence ran out of nouns."""

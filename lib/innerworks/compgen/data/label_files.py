@@ -1,8 +1,4 @@
-"""Read a user's labelled sentences: from label files, Penn Treebank trees, or CoNLL-U dependencies.
-
-`NAME_en.txt` has a sentence a line. The same line of `NAME_label.txt` has a list such as `[0, 1, 0]` for each
-token, and may have one more at each end for the marks that their model puts around a sentence.
-"""
+"""Read a user's labelled sentences: from label files, Penn Treebank trees, or CoNLL-U dependencies."""
 
 import re
 from collections import defaultdict

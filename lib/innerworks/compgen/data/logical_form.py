@@ -119,12 +119,10 @@ def _can_pair(ours: list[Conjunct], theirs: list[Conjunct], renaming: dict[str, 
 
 def _widened(renaming: dict[str, str], one: Conjunct, other: Conjunct) -> dict[str, str] | None:
     """The renaming, extended to turn `one` into `other`, if it can be."""
-    if len(one) != len(other) or any(
-        a != b and not (a + b).isdecimal() for a, b in zip(one, other, strict=True)
-    ):
+    if len(one) != len(other):
         return None
     wider = dict(renaming)
     for a, b in zip(one, other, strict=True):
-        if a.isdecimal() and wider.setdefault(a, b) != b:
+        if b != (wider.setdefault(a, b) if a.isdecimal() and b.isdecimal() else a):
             return None
     return wider if len(set(wider.values())) == len(wider) else None

@@ -10,26 +10,10 @@ from pathlib import Path
 from random import Random
 from typing import Literal, get_args
 
-from innerworks.compgen.data import scrubbing_splits
+from innerworks.compgen.data import file_names, scrubbing_splits, text_files
 from innerworks.compgen.data.corpus import TASKS, Corpus, Example, Tokens
-from innerworks.compgen.data.file_names import (
-    GEN,
-    NAMING,
-    Files,
-    Table,
-    slug,
-    tables_as_given,
-    tables_by_name,
-    visible_files,
-)
-from innerworks.compgen.data.text_files import (
-    IN_DISTRIBUTION,
-    Rows,
-    check_columns,
-    example_of,
-    is_japanese,
-    read_rows,
-)
+from innerworks.compgen.data.file_names import GEN, NAMING, Files, Table, slug
+from innerworks.compgen.data.text_files import IN_DISTRIBUTION, Rows
 from innerworks.core.errors import InputError
 
 TrainFrom = Literal["train", "dev", "pooled"]
@@ -69,9 +53,9 @@ def read_corpus(
         raise InputError(f"The corpus {folder} is not a folder. {NAMING}")
     notes: list[str] = []
     if columns is not None:
-        check_columns(columns)
+        text_files.check_columns(columns)
     found, labelled = _find(folder, files or {}, notes, sides_by_name=not columns)
-    tables = _segmented({table: read_rows(table, columns, notes) for table in found}, notes)
+    tables = _segmented({table: text_files.read_rows(table, columns, notes) for table in found}, notes)
     _refuse_two_notations(tables)
     parts, patterns = _by_split(tables, notes)
     if not parts:
@@ -111,13 +95,13 @@ def _find(
     folder: Path, files: Files, notes: list[str], *, sides_by_name: bool
 ) -> tuple[list[Table], list[scrubbing_splits.LabelledFile]]:
     """The files of sentences with targets, and those with labels. Of each, `files` lists all or none."""
-    paths = visible_files(folder)
+    paths = file_names.visible_files(folder)
     by_name = list(scrubbing_splits.labelled_by_name(paths))
     labelled = list(scrubbing_splits.labelled_as_given(folder, files)) or by_name
     if listed := {key: names for key, names in files.items() if not scrubbing_splits.is_labels_key(key)}:
-        return list(tables_as_given(folder, listed, sides_by_name=sides_by_name)), labelled
+        return list(file_names.tables_as_given(folder, listed, sides_by_name=sides_by_name)), labelled
     taken = {path for file in (*labelled, *by_name) for path in file.paths}
-    return tables_by_name(folder, [path for path in paths if path not in taken], notes), labelled
+    return file_names.tables_by_name(folder, [path for path in paths if path not in taken], notes), labelled
 
 
 def _with_train(folder: Path, parts: Groups, train_from: TrainFrom, notes: list[str]) -> Groups:
@@ -220,7 +204,7 @@ def _pool(groups: Groups) -> list[Example]:
 def _segmented(tables: Tables, notes: list[str]) -> Tables:
     """Split raw text, such as SGET's, into tokens. All tables are judged together, and treated alike."""
     targets = [e.targets["mt"] for rows in tables.values() for e in rows.examples if "mt" in e.targets]
-    raw = sum(len(target) == 1 and is_japanese(target[0]) for target in targets)
+    raw = sum(len(target) == 1 and text_files.is_japanese(target[0]) for target in targets)
     if not raw or raw < 0.9 * len(targets):  # a name in Latin letters may have a space
         return tables
     notes.append(
@@ -230,7 +214,7 @@ def _segmented(tables: Tables, notes: list[str]) -> Tables:
     # Japanese characters need no dictionary, and a sentence still matches exactly when its text does.
     def split_up(example: Example) -> Example:
         targets = {task: tuple("".join(t)) if task == "mt" else t for task, t in example.targets.items()}
-        return example_of(tuple(_WORD_OR_MARK.findall(" ".join(example.source))), targets)
+        return text_files.example_of(tuple(_WORD_OR_MARK.findall(" ".join(example.source))), targets)
 
     return {table: replace(rows, examples=[*map(split_up, rows.examples)]) for table, rows in tables.items()}
 

@@ -7,19 +7,15 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from random import Random
 
-from innerworks.compgen.data.concepts import (
-    DEPENDENCIES,
-    FIT,
-    HELD_OUT,
-    PARSE_CONCEPTS,
-    TREES,
-    LabelSource,
-    own_concepts,
-)
+from innerworks.compgen.data import concepts
+from innerworks.compgen.data.concepts import DEPENDENCIES, FIT, HELD_OUT, PARSE_CONCEPTS, TREES, LabelSource
 from innerworks.compgen.data.corpus import Corpus, Example, Tokens
 from innerworks.compgen.data.file_names import Files, paths_within, slug
 from innerworks.compgen.data.label_files import read_conllu, read_label_file, read_trees, sentences_of
 from innerworks.core.errors import InputError
+
+Uses = dict[str, dict[Tokens, Example]]
+"""For `FIT` and for `HELD_OUT`, the labelled sentences by their words."""
 
 FEWEST = 10
 """Labelled sentences, below which none can be spared to test the erasers."""
@@ -99,13 +95,12 @@ def with_scrubbing_splits(
 ) -> Corpus:
     """Add the files' sentences to a corpus, but for those on which models are scored after erasure."""
     known = {word for example in corpus["train"] for word in example.source}
-    pooled: dict[LabelSource, dict[str, dict[Tokens, Example]]] = defaultdict(lambda: {FIT: {}, HELD_OUT: {}})
+    pooled: dict[LabelSource, Uses] = defaultdict(lambda: {FIT: {}, HELD_OUT: {}})
     for file in files:
         examples = READERS.get(file.annotation, read_label_file)(file.path)
         _check_words(file.path, examples, known)
-        pooled[LabelSource(_pattern(file, folder, corpus), file.annotation)][file.use] |= {
-            e.source: e for e in examples
-        }
+        labels = LabelSource(_pattern(file, folder, corpus), file.annotation)
+        pooled[labels][file.use] |= {e.source: e for e in examples}
     splits = dict(corpus.splits)
     for labels, uses in pooled.items():
         patterns = [labels.pattern] if labels.pattern else corpus.patterns
@@ -140,11 +135,7 @@ def _check_words(path: Path, examples: list[Example], known: set[str]) -> None:
 
 
 def _two_splits(
-    labels: LabelSource,
-    uses: dict[str, dict[Tokens, Example]],
-    scored: set[Tokens],
-    seed: int,
-    notes: list[str],
+    labels: LabelSource, uses: Uses, scored: set[Tokens], seed: int, notes: list[str]
 ) -> dict[str, list[Example]]:
     """The two splits of an annotation. Unless files give both, a fifth of the sentences is held out."""
     name = labels.split(FIT)
@@ -169,8 +160,8 @@ def _left_out(corpus: Corpus) -> list[str]:
     """Notes on the paper's concepts that cannot be erased, one for all the patterns that lack the same."""
     lacking = defaultdict(list)
     for pattern in corpus.patterns:
-        concepts = own_concepts(corpus, pattern)
-        if missing := ", ".join(concept for concept in PARSE_CONCEPTS if concept not in concepts):
+        found = concepts.own_concepts(corpus, pattern)
+        if missing := ", ".join(concept for concept in PARSE_CONCEPTS if concept not in found):
             lacking[missing].append(pattern)
     return [
         f"Concepts left out for {', '.join(patterns) if patterns != [*corpus.patterns] else 'every set'}, "

@@ -81,26 +81,16 @@ def unknown_words(corpus: Corpus) -> pd.DataFrame:
 
     A model cannot read or write them, so `sentences_affected` bounds its exact match.
     """
-    known: dict[str, set[str]] = {}
-    for side, lines in _sides(corpus["train"]):
-        known[side] = {word for line in lines for word in line}
+    known = {side: {word for line in lines for word in line} for side, lines in _sides(corpus["train"])}
     rows = []
     for split, examples in corpus.splits.items():
         for side, lines in _sides(examples) if split != "train" else ():
             affected = [line for line in lines if not known[side].issuperset(line)]
             unknown = Counter(word for line in affected for word in line if word not in known[side])
-            rows.append(
-                {
-                    "split": split,
-                    "side": side,
-                    "sentences": len(lines),
-                    "sentences_affected": len(affected),
-                    "unknown_tokens": unknown.total(),
-                    "unknown_types": len(unknown),
-                    "most_frequent": " ".join(word for word, _ in unknown.most_common(5)),
-                }
-            )
-    return pd.DataFrame(rows)
+            frequent = " ".join(word for word, _ in unknown.most_common(5))
+            rows.append((split, side, len(lines), len(affected), unknown.total(), len(unknown), frequent))
+    columns = "split side sentences sentences_affected unknown_tokens unknown_types most_frequent"
+    return pd.DataFrame(rows, columns=columns.split())
 
 
 def _sides(examples: Sequence[Example]) -> Iterator[tuple[str, list[Tokens]]]:

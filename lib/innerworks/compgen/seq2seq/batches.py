@@ -3,8 +3,6 @@
 Lengths stay on the host, so choosing and trimming a batch never waits for the device.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import chain
@@ -14,7 +12,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from innerworks.compgen.seq2seq.model import END, PAD, START, Transformer
+from innerworks.compgen.seq2seq.model import END, PAD, START, UNKNOWN, Transformer
 from innerworks.core.errors import InputError
 
 Pair = tuple[Sequence[str], Sequence[str]]
@@ -48,7 +46,12 @@ class Batch:
         """What the decoder should predict: the target without the start mark."""
         return self.target[:, 1:]
 
-    def pieces(self, size: int, bucketed: bool = False) -> list[Batch]:
+    def all_correct(self, logits: Tensor) -> Tensor:
+        """Tell for each sentence whether every token is right. A word that training never showed never is."""
+        right = (logits.max(-1).indices == self.expected) & (self.expected != UNKNOWN)
+        return (right | (self.expected == PAD)).all(-1)
+
+    def pieces(self, size: int, bucketed: bool = False) -> list["Batch"]:
         """Cut the batch up if a sentence is so long that padding all rows to its length would not fit."""
         if bucketed:
             return [in_bucket(piece, size) for piece in self.pieces(size)]
@@ -195,9 +198,8 @@ class Sentences:
     def _batch(self, rows: np.ndarray, on_device: Tensor) -> Batch:
         lengths = self._lengths[rows]
         source, target = _widths(lengths)
-        return Batch(
-            rows, self._source.padded(on_device, source), self._target.padded(on_device, target), lengths
-        )
+        sides = self._source.padded(on_device, source), self._target.padded(on_device, target)
+        return Batch(rows, *sides, lengths)
 
 
 def _widths(lengths: np.ndarray) -> tuple[int, int]:

@@ -12,17 +12,8 @@ import torch
 from torch import Tensor
 
 from innerworks.compgen.data.corpus import Tokens
-from innerworks.compgen.seq2seq.batches import Batch, Pair, Sentences
-from innerworks.compgen.seq2seq.model import (
-    END,
-    PAD,
-    START,
-    UNKNOWN,
-    Cache,
-    Transformer,
-    padding_bias,
-    words_of,
-)
+from innerworks.compgen.seq2seq.batches import Pair, Sentences
+from innerworks.compgen.seq2seq.model import END, START, Cache, Transformer, padding_bias, words_of
 from innerworks.probing.modules import first_names
 
 logger = logging.getLogger(__name__)
@@ -31,12 +22,6 @@ logger = logging.getLogger(__name__)
 def batch_size(device: torch.device) -> int:
     """Choose a batch size for evaluation: small enough for a CPU's cache, large enough to keep a GPU busy."""
     return 64 if device.type == "cpu" else 512
-
-
-def all_correct(logits: Tensor, batch: Batch) -> Tensor:
-    """Tell for each sentence whether every token is right. A word that training never showed never is."""
-    right = (logits.max(-1).indices == batch.expected) & (batch.expected != UNKNOWN)
-    return (right | (batch.expected == PAD)).all(-1)
 
 
 @torch.no_grad()
@@ -52,7 +37,7 @@ def exact_match(model: Transformer, pairs: Sequence[Pair]) -> np.ndarray:
     """
     matches = np.zeros(len(pairs), dtype=bool)
     for batch in Sentences(model, pairs).by_length(batch_size(model.device)):
-        matches[batch.rows] = all_correct(model(batch.source, batch.prefix), batch).cpu().numpy()
+        matches[batch.rows] = batch.all_correct(model(batch.source, batch.prefix)).cpu().numpy()
     return matches
 
 

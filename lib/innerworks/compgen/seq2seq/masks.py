@@ -91,9 +91,7 @@ def train_mask(
     Args:
         model: A trained model.
         pairs: The sources and targets that the gates learn from.
-        schedule: How long and how fast they learn.
-        penalty: The factor of the mean probability of an open gate, which is added to the loss.
-        initial_theta: Every gate's first logit.
+        schedule, penalty, initial_theta: As for `fit_mask`, but the schedule may have dropout.
         seed: The seed of the batches' order, the gates' draws and dropout.
         checkpoint: A folder for unfinished work, which only the same call on the same weights takes up.
         label: What the progress bar and errors call this work.

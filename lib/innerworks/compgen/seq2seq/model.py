@@ -6,14 +6,12 @@ inference path that skips its submodules, and with them any mask or eraser place
 Shapes: B sentences, S source tokens, T target tokens, D width, H heads.
 """
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable, Sequence
 from dataclasses import asdict, dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Literal
+from typing import Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +44,7 @@ class Vocabulary:
         self._ids = {word: number for number, word in enumerate(self.words, len(_RESERVED))}
 
     @classmethod
-    def of(cls, sentences: Iterable[Sequence[str]]) -> Vocabulary:
+    def of(cls, sentences: Iterable[Sequence[str]]) -> Self:
         """Collect the words of these sentences, sorted so that the sentences' order does not matter."""
         return cls(sorted(set(chain.from_iterable(map(words_of, sentences)))))
 
@@ -196,6 +194,12 @@ class _FeedForward(nn.Module):
         return self.norm(x + noise.dropout(_project(hidden, self.down)))
 
 
+def _stack(shape: Architecture, **sublayers: type[nn.Module]) -> nn.ModuleList:
+    """Build the layers of the encoder or the decoder, each with these sublayers."""
+    layers = ({name: kind(shape) for name, kind in sublayers.items()} for _ in range(shape.layers))
+    return nn.ModuleList(map(nn.ModuleDict, layers))
+
+
 class Transformer(nn.Module):
     """The study's model. Make one with `new_model` or `Transformer.load`, and run it with `translate`.
 
@@ -213,19 +217,9 @@ class Transformer(nn.Module):
         self.shape, self.source_words, self.target_words = shape, source, target
         self.source_embedding = nn.Embedding(len(source) + shape.source_marks, shape.width)  # the tag
         self.target_embedding = nn.Embedding(len(target), shape.width)
-        self.encoder = nn.ModuleList(
-            nn.ModuleDict({"attention": _Attention(shape), "feed_forward": _FeedForward(shape)})
-            for _ in range(shape.layers)
-        )
-        self.decoder = nn.ModuleList(
-            nn.ModuleDict(
-                {
-                    "attention": _Attention(shape),
-                    "cross_attention": _Attention(shape),
-                    "feed_forward": _FeedForward(shape),
-                }
-            )
-            for _ in range(shape.layers)
+        self.encoder = _stack(shape, attention=_Attention, feed_forward=_FeedForward)
+        self.decoder = _stack(
+            shape, attention=_Attention, cross_attention=_Attention, feed_forward=_FeedForward
         )
         self.encoder_norm, self.decoder_norm = nn.LayerNorm(shape.width), nn.LayerNorm(shape.width)
         self.output = nn.Linear(shape.width, len(target))
@@ -338,10 +332,8 @@ class Transformer(nn.Module):
         """Run the encoder and the decoder.
 
         Args:
-            source: The padded sources, [B, S].
-            prefix: The targets so far, from the start mark on, [B, T].
-            noise: The dropout.
-            erasers: An eraser for each of `sites()`, or none.
+            source, noise, erasers: As for `encode`.
+            prefix: As for `decode`.
 
         Returns:
             The logits of each next token, [B, T, words].
@@ -358,7 +350,7 @@ class Transformer(nn.Module):
         save_tensors(path, "compgen-model", self.state_dict(), {"architecture": asdict(self.shape), **words})
 
     @classmethod
-    def load(cls, path: str | Path, device: torch.device | str = "cpu") -> Transformer:
+    def load(cls, path: str | Path, device: torch.device | str = "cpu") -> Self:
         """Read a model that `save` wrote, in this release or an earlier one.
 
         Args:
@@ -369,8 +361,7 @@ class Transformer(nn.Module):
             The model, with its vocabularies.
         """
         weights, meta = load_tensors(path, "compgen-model")
-        model = cls(
-            Architecture(**meta["architecture"]), Vocabulary(meta["source"]), Vocabulary(meta["target"])
-        )
+        source, target = Vocabulary(meta["source"]), Vocabulary(meta["target"])
+        model = cls(Architecture(**meta["architecture"]), source, target)
         model.load_state_dict(weights)
         return model.to(device)

@@ -12,7 +12,7 @@ import torch
 from torch import Tensor
 
 from innerworks.compgen.seq2seq.batches import Batch, Sentences
-from innerworks.compgen.seq2seq.decoding import all_correct, batch_size
+from innerworks.compgen.seq2seq.decoding import batch_size
 from innerworks.compgen.seq2seq.masks import gated_weights, subnetwork
 from innerworks.compgen.seq2seq.model import Transformer, padding_bias, words_of
 from innerworks.core.errors import InputError
@@ -143,8 +143,7 @@ def fit_scrubber(
         network: The model or subnetwork.
         words: The sentences to fit on.
         labels: A row for each word and a column for each label, as from `label_matrix`.
-        svd_tol: LEACE leaves the directions whose singular value is below this.
-        make: A function that builds an eraser from a site's number and statistics.
+        svd_tol, make: As for `Sites.fit`.
 
     Returns:
         The scrubber, whose `erasers` go to `scrubbed_matches` or `probe`.
@@ -156,11 +155,8 @@ def random_scrubber(network: Network, words: Words, like: Scrubber, *, whitened:
     """Build the control for a scrubber, which removes as many directions, chosen without the labels.
 
     Args:
-        network: The model or subnetwork.
-        words: The sentences to fit on.
-        like: The scrubber whose rank at each site is matched.
-        whitened: Whether the directions are random after whitening, where LEACE works, or before.
-        seed: The seed of the directions.
+        network, words: As for `fit_scrubber`.
+        like, whitened, seed: As for `Sites.random`.
 
     Returns:
         The random scrubber.
@@ -172,9 +168,8 @@ def probe(network: Network, words: Words, labels: Tensor, erasers: Sequence[Eras
     """Measure how well a linear probe reads the labels after each norm of the encoder.
 
     Args:
-        network: The model or subnetwork.
+        network, labels: As for `fit_scrubber`.
         words: Other sentences than those that the erasers were fitted on.
-        labels: A row for each word and a column for each label.
         erasers: An eraser for each site, or none.
 
     Returns:
@@ -200,4 +195,4 @@ def scrubbed_matches(network: Network, batches: Sequence[Batch], erasers: Sequen
         check_eraser_count(erasers, sites)
     with editing(sites, dict(zip(sites, erasers, strict=False))):
         logits = (network.model(b.source, b.prefix, network.draw(number)) for number, b in enumerate(batches))
-        return torch.cat(list(map(all_correct, logits, batches)))
+        return torch.cat(list(map(Batch.all_correct, batches, logits)))

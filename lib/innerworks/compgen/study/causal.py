@@ -1,6 +1,7 @@
 """The causal analysis of one model on one pattern: erase each concept, and measure it beside the controls."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 
 import numpy as np
 import torch
@@ -8,19 +9,13 @@ from torch import Tensor
 
 from innerworks.compgen.data.concepts import FIT, HELD_OUT, LabelSource, given_matrix, label_matrix
 from innerworks.compgen.data.corpus import Corpus, Example, pairs
+from innerworks.compgen.seq2seq import scrubbing
 from innerworks.compgen.seq2seq.batches import Sentences
 from innerworks.compgen.seq2seq.decoding import batch_size
 from innerworks.compgen.seq2seq.model import Transformer
-from innerworks.compgen.seq2seq.scrubbing import (
-    Network,
-    Words,
-    fit_scrubber,
-    probe,
-    random_scrubber,
-    scrubbed_matches,
-)
+from innerworks.compgen.seq2seq.scrubbing import Network, Words
 from innerworks.compgen.study.accuracy import Row
-from innerworks.probing.erasers import LIBRARY_SVD_TOL, residue
+from innerworks.probing.erasers import LIBRARY_SVD_TOL
 from innerworks.probing.scrubbing import Scrubber
 
 Tables = dict[str, list[Row]]
@@ -58,8 +53,7 @@ class CausalAnalysis:
         sentences: int | None,
         labels: str = "nested",
     ) -> None:
-        self.svd_tol, self.scheme, self.device = svd_tol, labels, model.device
-        self.sites, self.source = list(model.sites()), source
+        self.source, self.svd_tol, self.scheme, self.device = source, svd_tol, labels, model.device
         self.labelled = {use: labelled_split(corpus, pattern, use, source) for use in (FIT, HELD_OUT)}
         self.words = {use: Words(model, [e.source for e in some]) for use, some in self.labelled.items()}
         self.batches = {
@@ -89,23 +83,24 @@ class CausalAnalysis:
         `controls` switches on `probe`, `random_erasure` and `default_svd_tol`.
         """
         words, labels = self.words[FIT], self.labels(FIT, concept)
-        leace = fit_scrubber(network, words, labels, svd_tol=self.svd_tol)
+        leace = scrubbing.fit_scrubber(network, words, labels, svd_tol=self.svd_tol)
         scores, sites = [self._scores(network, "leace", leace)], self._residues("leace", leace)
         if controls.get("probe"):
             held_out = network, self.words[HELD_OUT], self.labels(HELD_OUT, concept)
-            areas = probe(*held_out), probe(*held_out, leace.erasers)
+            areas = scrubbing.probe(*held_out), scrubbing.probe(*held_out, leace.erasers)
             for row, before, after in zip(sites, *areas, strict=True):
                 row |= {"probe_before": before, "probe_after": after}
         if controls.get("random_erasure"):
+            seed = _seed(seed, concept)
             for method, whitened in (("random_orthogonal", False), ("random_whitened", True)):
-                random = random_scrubber(network, words, leace, whitened=whitened, seed=_seed(seed, concept))
+                random = scrubbing.random_scrubber(network, words, leace, whitened=whitened, seed=seed)
                 scores.append(self._scores(network, method, random))
         if controls.get("default_svd_tol"):
-            loose = fit_scrubber(network, words, labels, svd_tol=LIBRARY_SVD_TOL)
+            loose = scrubbing.fit_scrubber(network, words, labels, svd_tol=LIBRARY_SVD_TOL)
             scores.append(self._scores(network, "default_svd_tol", loose))
             sites += self._residues("default_svd_tol", loose)
         if in_training_mode is not None:
-            noisy = fit_scrubber(in_training_mode, words, labels, svd_tol=self.svd_tol)
+            noisy = scrubbing.fit_scrubber(in_training_mode, words, labels, svd_tol=self.svd_tol)
             scores.append(self._scores(in_training_mode, "training_mode", noisy))
         return {"scrubbing": scores, "sites": sites}
 
@@ -121,15 +116,13 @@ class CausalAnalysis:
         return self._labels[split, concept]
 
     def _scores(self, network: Network, method: str, scrubber: Scrubber) -> Row:
-        matches = {name: scrubbed_matches(network, b, scrubber.erasers) for name, b in self.batches.items()}
+        score = partial(scrubbing.scrubbed_matches, network, erasers=scrubber.erasers)
+        matches = {name: score(batches) for name, batches in self.batches.items()}
         percent = {name: 100 * int(right.sum()) / len(right) for name, right in matches.items()}
         return {"method": method, "sentences": len(matches["gen"]), **percent}
 
     def _residues(self, method: str, scrubber: Scrubber) -> list[Row]:
-        return [
-            {"method": method, "site": site, **residue(fitter, eraser)}
-            for site, fitter, eraser in zip(self.sites, scrubber.fitters, scrubber.erasers, strict=True)
-        ]
+        return [{"method": method, "site": site, **left} for site, left in scrubber.residues().items()]
 
 
 def _seed(seed: int, concept: str) -> int:

@@ -1,13 +1,11 @@
 """Where the study keeps its files, and what each folder is made from. Nothing here needs torch."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from operator import getitem
 from pathlib import Path
-from typing import Any
+from typing import Any, Self
 
 from innerworks.compgen.study.params import GRAMMAR, CompgenParams, SweepParams
 from innerworks.core.files import read_json, write_json
@@ -40,7 +38,7 @@ class Cell:
     root: str | Path = "."
 
     @classmethod
-    def from_args(cls, args: Sequence[str]) -> Cell:
+    def from_args(cls, args: Sequence[str]) -> Self:
         """Find the cell that a stage was started for.
 
         Args:
@@ -106,33 +104,18 @@ def corpus_origin(params: CompgenParams, root: str | Path) -> Origin:
 
 def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
     """Describe what the corpus and the cell's models, masks, results and sweep are made from, in order."""
-    corpus, base = cell.root / CORPUS, {"the base model": cell.models}
+    corpus, base = {"the corpus": cell.root / CORPUS}, {"the base model": cell.models}
+    trained_on = {"the training sentences": cell.root / CORPUS / "split.train.json"}
+    masked_on = {"the masks' sentences": cell.root / MASK_SPLITS} | base
+    scored = corpus | base | {"the masks": cell.masks}
+    swept = {"being swept": (cell.task, cell.seed) in params.swept()}
+    values = partial(_values, params)
     return [
         corpus_origin(params, cell.root),
-        Origin(
-            "train_base_model",
-            cell.models,
-            _values(params, "architecture train dynamics"),
-            {"the training sentences": corpus / "split.train.json"},
-        ),
-        Origin(
-            "find_subnetworks",
-            cell.masks,
-            _values(params, "masks dynamics controls.masks"),
-            {"the masks' sentences": cell.root / MASK_SPLITS, **base},
-        ),
-        Origin(
-            "score_and_scrub",
-            cell.results,
-            _values(params, "scrub dynamics controls train.dropout"),
-            {"the corpus": corpus, **base, "the masks": cell.masks},
-        ),
-        Origin(
-            "sweep_budget",
-            cell.sweep,
-            _values(params, "masks sweep") | {"being swept": (cell.task, cell.seed) in params.swept()},
-            {"the corpus": corpus, **base},
-        ),
+        Origin("train_base_model", cell.models, values("architecture train dynamics"), trained_on),
+        Origin("find_subnetworks", cell.masks, values("masks dynamics controls.masks"), masked_on),
+        Origin("score_and_scrub", cell.results, values("scrub dynamics controls train.dropout"), scored),
+        Origin("sweep_budget", cell.sweep, values("masks sweep") | swept, corpus | base),
     ]
 
 

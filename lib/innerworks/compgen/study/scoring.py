@@ -205,11 +205,7 @@ def score_and_scrub(
     In a group of workers, each score and each erasure is computed whole by one of them.
 
     Args:
-        params: The `compgen` section of params.yaml.
-        cell: The task, the seed and the run's folder.
-        device: Where to compute. "auto" takes a GPU if there is one.
-        checkpoint: A folder for unfinished work, which only the same call takes up.
-        check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
+        params, cell, device, checkpoint, check: As for `train_base_model`.
     """
     origin, device = checked_origin(params, cell, cell.results, check=check), choose_device(device)
     facts, scoring = origin.facts(), _Scoring(params, cell, device)

@@ -99,12 +99,7 @@ def find_subnetworks(
     In a group of workers, each mask is trained whole by one of them.
 
     Args:
-        params: The `compgen` section of params.yaml.
-        cell: The task, the seed and the run's folder.
-        device: Where to compute. "auto" takes a GPU if there is one.
-        checkpoint: A folder for unfinished work, which only the same call takes up.
-        compile: Whether steps go through `torch.compile`.
-        check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
+        params, cell, device, checkpoint, compile, check: As for `train_base_model`.
     """
     origin, device = checked_origin(params, cell, cell.masks, check=check), choose_device(device)
     facts, dtype = origin.facts(), number_type(device, params.masks.precision)

@@ -133,11 +133,7 @@ def sweep_budget(
     In a group of workers, each curve is followed whole by one of them.
 
     Args:
-        params: The `compgen` section of params.yaml.
-        cell: The task, the seed and the run's folder.
-        device: Where to compute. "auto" takes a GPU if there is one.
-        checkpoint: A folder for unfinished work, which only the same call takes up.
-        check: Whether to refuse the earlier steps' files if they are stale. Stages leave that to DVC.
+        params, cell, device, checkpoint, check: As for `train_base_model`.
     """
     origin, device = checked_origin(params, cell, cell.sweep, check=check), choose_device(device)
     facts, dtype = origin.facts(), number_type(device, params.masks.precision)
