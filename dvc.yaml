@@ -242,7 +242,6 @@ stages:
     - stages/compgen_corpus.py
     - lib/innerworks/core
     - lib/innerworks/pipeline
-    - lib/innerworks/probing
     - lib/innerworks/compgen
     - ${compgen.corpus.source}
     params: [compgen.corpus]
@@ -305,7 +304,6 @@ stages:
     - stages/compgen_sweep_plan.py
     - lib/innerworks/core
     - lib/innerworks/pipeline
-    - lib/innerworks/probing
     - lib/innerworks/compgen
     params: [compgen]
     outs: [data/compgen/sweep_plan.json]
@@ -334,7 +332,6 @@ stages:
     - stages/compgen_tables.py
     - lib/innerworks/core
     - lib/innerworks/pipeline
-    - lib/innerworks/probing
     - lib/innerworks/compgen
     - lib/innerworks/analysis/compgen
     - data/compgen/corpus

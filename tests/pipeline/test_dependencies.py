@@ -1,6 +1,7 @@
 """dvc.yaml against the imports, and the direction of imports."""
 
 import ast
+import re
 import shutil
 from functools import cache
 from graphlib import TopologicalSorter
@@ -78,6 +79,21 @@ def test_a_stage_depends_on_its_script_and_the_whole_folders_of_all_that_it_impo
     files = {file for file in all_imported(script) - {script} if file.name not in ("__init__.py", "moved.py")}
     assert [file for file in files if not any(map(file.is_relative_to, folders))] == []
     assert [folder for folder in folders if not any(file.is_relative_to(folder) for file in files)] == []
+
+
+def test_no_stage_reaches_code_through_a_lazy_package_where_the_test_above_would_miss_it():
+    lazy = {stub.parent: ast.parse(stub.read_text(encoding="utf-8")) for stub in PACKAGE.glob("*/*.pyi")}
+    offered = {
+        f"innerworks.{folder.name}.{node.name}"
+        for folder, stub in lazy.items()
+        for node in ast.walk(stub)
+        if isinstance(node, ast.alias)
+    }
+    for file in {file for script in ROOT.glob("stages/*.py") for file in all_imported(script)}:
+        assert not imported_names(file) & offered, file
+        assert not re.search(
+            r"from innerworks import .*(circuits|compgen|probing)", file.read_text("utf-8")
+        ), file
 
 
 @pytest.mark.parametrize(("study", "other"), [("circuits", "compgen"), ("compgen", "circuits")])
