@@ -1,4 +1,4 @@
-"""The `innerworks` command. Each command imports what it needs when it runs, so that --help is quick."""
+"""The `innerworks` command. Each command does its slow imports when it runs, so that --help is quick."""
 
 import io
 import re
@@ -14,6 +14,10 @@ from typer import Argument, Option
 
 from innerworks.circuits.study.controls import CONTROLS
 from innerworks.core.errors import InputError, show_messages
+from innerworks.project.repository import find_root
+
+Texts = list[str] | None
+"""What typer gives for an argument or option that may be repeated or left out."""
 
 app = typer.Typer(
     help="Two studies of what happens inside Transformers, as a DVC pipeline.",
@@ -56,7 +60,6 @@ def init(
 def upgrade() -> None:
     """Merge the installed release into this project's copy of the pipeline and the code."""
     from innerworks.project.create import upgrade_project
-    from innerworks.project.repository import find_root
 
     print(upgrade_project(find_root()))
 
@@ -69,7 +72,6 @@ def profile(
 ) -> None:
     """Write a profile's values into params.yaml."""
     from innerworks.project.params import apply_profile
-    from innerworks.project.repository import find_root
 
     changes = apply_profile(find_root() / "params.yaml", name.value)
     print("\n".join(changes) or f"params.yaml already has the {name.value} profile's values.")
@@ -83,7 +85,6 @@ def export(
 ) -> None:
     """Keep a finished run's params, lock, metrics and plots under results/NAME."""
     from innerworks.project.export import export_run
-    from innerworks.project.repository import find_root
 
     print(f"Wrote {export_run(find_root(), name, study=study.value if study else None, force=force)}")
 
@@ -91,7 +92,7 @@ def export(
 @app.command()
 def compare(
     runs: Annotated[
-        list[str] | None,
+        Texts,
         Argument(
             help="DVC experiments, git revisions, result folders or `workspace`. "
             "By default, the workspace and every folder under results/."
@@ -120,7 +121,7 @@ def report(
     print(f"Wrote {redraw(find_folder(run))}")
 
 
-def _assignments(values: list[str] | None, option: str, form: str) -> dict[str, str]:
+def _assignments(values: Texts, option: str, form: str) -> dict[str, str]:
     found: dict[str, str] = {}
     for text in values or []:
         key, _, value = text.partition("=")
@@ -150,11 +151,9 @@ def circuits(
     model: Annotated[str, Argument(help="A hub id or a folder.")],
     files: Annotated[list[Path], Argument(help="Pair files. Each is a task, named after its file.")],
     out: Annotated[Path, Option(help="The folder for the scores, matrices and report.")],
-    group: Annotated[
-        list[str] | None, Option(metavar="TASK=GROUP", help="Put a task in a group. Repeatable.")
-    ] = None,
+    group: Annotated[Texts, Option(metavar="TASK=GROUP", help="Put a task in a group. Repeatable.")] = None,
     column: Annotated[
-        list[str] | None,
+        Texts,
         Option(
             metavar="[TASK:]ROLE=NAME",
             help="A file's own name for a column, as in correct=country, for all tasks or one. Repeatable.",
@@ -162,9 +161,7 @@ def circuits(
     ] = None,
     tokenizer: Annotated[str | None, Option(help="The tokenizer that made the files' token ids.")] = None,
     verbatim: Annotated[bool, Option("--verbatim", help="Never put a space before an answer.")] = False,
-    verbatim_task: Annotated[
-        list[str] | None, Option(metavar="TASK", help="The same for one task. Repeatable.")
-    ] = None,
+    verbatim_task: Annotated[Texts, Option(metavar="TASK", help="The same for one task. Repeatable.")] = None,
     skip_unusable: Annotated[
         bool, Option("--skip-unusable", help="Leave out and count the rows that cannot be read or aligned.")
     ] = False,
@@ -187,7 +184,7 @@ def circuits(
     learning_steps: Annotated[int | None, Option(min=1, help="Updates of a learned scorer.")] = None,
     metric: Annotated[str, Option(help="auto, logit_diff, prob_diff, kl, or FILE.py:FUNCTION.")] = "auto",
     circuit: Annotated[
-        list[str] | None,
+        Texts,
         Option(metavar="TEXT", help="Also measure this circuit, such as 'own - a9.h9'. Repeatable."),
     ] = None,
     knock_out: Annotated[
@@ -198,11 +195,11 @@ def circuits(
     ] = None,
     positions: Annotated[int, Option(metavar="EDGES", help="Split so many top edges' scores by token.")] = 0,
     attention: Annotated[
-        list[str] | None, Option(metavar="HEAD", help="Write this head's attention on a pair. Repeatable.")
+        Texts, Option(metavar="HEAD", help="Write this head's attention on a pair. Repeatable.")
     ] = None,
     explorer: Annotated[bool, Option("--explorer", help="Write plots/explorer.html.")] = False,
     control: Annotated[
-        list[str] | None,
+        Texts,
         Option(
             metavar="NAME[=COUNT]",
             help=", ".join(f"{name}={c.example}" if c.example else name for name, c in CONTROLS.items())

@@ -19,22 +19,13 @@ from innerworks.circuits.methods.preview import preview
 from innerworks.circuits.metrics import OfLogits, choose_metric
 from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.pairs import Pair
+from innerworks.circuits.study import params as schema
 from innerworks.circuits.study.checks import check_against_graph
 from innerworks.circuits.study.controls import CONTROLS, CircuitsSection, ControlsSection
 from innerworks.circuits.study.finding import find_scores
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measuring import Experiment, cross_task, save_measured
 from innerworks.circuits.study.pairs import fit_to_model
-from innerworks.circuits.study.params import (
-    UNNAMED_GROUPS,
-    CircuitsParams,
-    LearningParams,
-    MetricName,
-    OwnTask,
-    QuestionParams,
-    ScorerName,
-    StatisticsParams,
-)
 from innerworks.circuits.study.questions import answer_questions
 from innerworks.circuits.tasks.pairset import split_pairs
 from innerworks.core.devices import choose_device
@@ -48,6 +39,7 @@ from innerworks.report.circuits import summaries
 from innerworks.report.circuits.results import Results
 from innerworks.report.explorer import write_page
 
+_Tasks = Mapping[str, Sequence[Pair]]
 _PREVIEWED, _SHOWN = 32, 3  # pairs of a task that are tried before the work, and rows of them that are shown
 _UNFINISHED = "unfinished"
 _CHEAP_CONTROLS = {"random_circuits": 1, "core": 0.8} | {
@@ -56,9 +48,7 @@ _CHEAP_CONTROLS = {"random_circuits": 1, "core": 0.8} | {
 _NOT_IN_FILE_NAMES = re.compile(r'[/\\:*?"<>|\x00-\x1f]')
 
 
-def _check_arguments(
-    tasks: Mapping[str, object], groups: Mapping[str, str], steps: int, share: float
-) -> None:
+def _check_arguments(tasks: _Tasks, groups: Mapping[str, str], steps: int, share: float) -> None:
     if not tasks:
         raise InputError("There are no tasks.")
     if bad := [name for name in tasks if not name or _NOT_IN_FILE_NAMES.search(name)]:
@@ -102,33 +92,29 @@ def _warn_of_idle_groups(groups: Mapping[str, str]) -> None:
         message = "There will be no group test: it takes two tasks in the first group, and one in a second."
         warnings.warn(message, InputWarning, stacklevel=3)
     elif len(names) > 2:
-        warnings.warn(
-            f"Only the first two groups, {names[0]} and {names[1]}, are compared.", InputWarning, stacklevel=3
-        )
+        message = f"Only the first two groups, {names[0]} and {names[1]}, are compared."
+        warnings.warn(message, InputWarning, stacklevel=3)
 
 
 def _params(
-    tasks: Mapping[str, Sequence[Pair]],
-    groups: Mapping[str, str],
-    options: Mapping[str, Any],
-    **settings: Any,
-) -> CircuitsParams:
+    tasks: _Tasks, groups: Mapping[str, str], options: Mapping[str, Any], **settings: Any
+) -> schema.CircuitsParams:
     """The params of a study of own tasks alone.
 
     They skip the validation of params.yaml, whose task names must also suit a shell command. `options` are
     keys of `OwnTask`, for every task, and `settings` keys of `CircuitsParams`.
     """
-    compared = [*dict.fromkeys([*groups.values(), *UNNAMED_GROUPS])][:2]
+    compared = [*dict.fromkeys([*groups.values(), *schema.UNNAMED_GROUPS])][:2]
     own = {name: {"group": groups.get(name, "ungrouped"), **options} for name in tasks}
     for name in (name for name, pairs in tasks.items() if any(pair.verbatim for pair in pairs)):
         own[name]["verbatim"] = True
     params = CircuitsSection.model_construct(
         tasks=[],
-        own_tasks={name: OwnTask.model_construct(**keys) for name, keys in own.items()},
+        own_tasks={name: schema.OwnTask.model_construct(**keys) for name, keys in own.items()},
         seed=0,
         **settings,
         verify_pairs=0,
-        statistics=StatisticsParams.model_construct(
+        statistics=schema.StatisticsParams.model_construct(
             groups=compared, normalise="row", bootstrap=2000, shared=None
         ),
     )
@@ -158,7 +144,7 @@ def _share_of(edges: int, total: int) -> float:
     return min(1.0, (edges + 0.5) / total)
 
 
-def _as_yaml_keys(params: CircuitsParams) -> dict[str, Any]:
+def _as_yaml_keys(params: schema.CircuitsParams) -> dict[str, Any]:
     """The keys that a call can set."""
     keys = ["steps", "share", "first_token", "scorer", "metric", "learning", "controls", "questions"]
     shown = params.model_dump(include={**dict.fromkeys(keys, True), "statistics": {"groups"}})
@@ -253,11 +239,11 @@ def run_circuits(
         steps=steps,
         share=share,
         first_token=first_token,
-        scorer=_valid(ScorerName, "scorer", scorer),
-        metric="auto" if own_metric else _valid(MetricName, "metric", metric),
-        learning=_valid(LearningParams, "learning", dict(learning or {})),
+        scorer=_valid(schema.ScorerName, "scorer", scorer),
+        metric="auto" if own_metric else _valid(schema.MetricName, "metric", metric),
+        learning=_valid(schema.LearningParams, "learning", dict(learning or {})),
         controls=_valid(ControlsSection, "controls", _CHEAP_CONTROLS | dict(controls or {})),
-        questions=_valid(QuestionParams, "questions", dict(questions or {})),
+        questions=_valid(schema.QuestionParams, "questions", dict(questions or {})),
     )
     for name, rows in tasks.items():
         split_pairs(name, rows, params.seed)  # too few pairs are refused before the model loads

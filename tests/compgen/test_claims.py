@@ -135,7 +135,11 @@ def test_runs_are_compared_by_verdict_and_by_width(tmp_path):
             "52.9",
         ]
         return RunSummary(
-            label, {"compgen": {}}, {"compgen.architecture.width": width}, claims=judged, scrubbing=scrubbing
+            label,
+            {"compgen": {}},
+            {"compgen.architecture.width": width},
+            claims={"compgen": judged},
+            scrubbing=scrubbing,
         )
 
     runs = [

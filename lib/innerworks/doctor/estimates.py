@@ -12,7 +12,7 @@ import torch
 from innerworks import circuits, compgen
 from innerworks.circuits.pairs import common_length
 from innerworks.circuits.study.controls import CONTROLS
-from innerworks.circuits.tasks.generate import TASKS
+from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.core.devices import total_memory
 from innerworks.doctor.findings import Finding, verdict
 from innerworks.doctor.machine import seconds_each

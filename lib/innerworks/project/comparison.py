@@ -19,13 +19,15 @@ from innerworks.report.circuits import summaries as circuits
 from innerworks.report.compgen import summaries as compgen
 from innerworks.report.compgen.charts import Chart
 from innerworks.report.compgen.names import WHOLE, display_name
+from innerworks.report.provenance import STUDIES
 from innerworks.report.style import COLOURS, HATCHES, figure, save
 
+_Series = Mapping[str, pd.Series]
 _PUBLISHED = "published"
 _MEASURES = {"faithfulness": "Faithfulness", "iou": "IoU"}
 _CIRCUIT_KEYS = [f"{m}.{key}" for m in _MEASURES for key in ("calc_lang", "calc_calc", "p", "p_exact")]
 _MOST_PANELS = 8
-_PAPER_GROUPS = ["calculation", "language"]
+_PAPER_GROUPS = list(circuits.PAPER_GROUPS)
 _STEMS = ("circuits", "circuits_claims", "compgen", "compgen_claims", "compgen_width")
 _WIDTH = "compgen.architecture.width"
 _REMAINDERS = ["constituency.iobj-mod", "dependency.iobj-mod"]
@@ -89,9 +91,9 @@ def _circuits_table(runs: Sequence[RunSummary]) -> pd.DataFrame:
             "unsolved": ", ".join(_unsolved(run)),
             "groups": None if _is_listed_by_task(run) else " against ".join(_groups(run)),
         }
-        for run in _with("circuits", runs)
+        for run in runs
     ]
-    if any(map(_has_papers_tasks, _with("circuits", runs))):
+    if any(map(_has_papers_tasks, runs)):
         rows += circuits.TABLE_2.assign(run=_PUBLISHED).to_dict("records")
     return pd.DataFrame(rows).astype(dict.fromkeys([*keys, "tasks"], float))
 
@@ -138,14 +140,6 @@ def _tasks_text(runs: Sequence[RunSummary]) -> str:
     return f"Circuits: each task's own circuit, where there are no groups to compare\n{text}"
 
 
-def _circuits_text(runs: Sequence[RunSummary]) -> str:
-    by_task = [run for run in runs if _is_listed_by_task(run)]
-    by_group = _with_papers_ten([run for run in runs if not _is_listed_by_task(run)])
-    return "\n\n".join(
-        text(some) for text, some in ((_groups_text, by_group), (_tasks_text, by_task)) if some
-    )
-
-
 def _groups_text(runs: Sequence[RunSummary]) -> str:
     table = _circuits_table(runs).set_index(["run", "model"])
     shown = table[_CIRCUIT_KEYS].map(lambda value: "- " if pd.isna(value) else f"{value:.3g} ")
@@ -185,11 +179,13 @@ def _compgen_text(runs: Sequence[RunSummary]) -> str:
 
 def headlines(runs: Sequence[RunSummary]) -> str:
     """Set out Table 2 of each study that one of the runs has, as text."""
-    texts = {"circuits": _circuits_text, "compgen": _compgen_text}
-    return "\n\n".join(text(having) for study, text in texts.items() if (having := _with(study, runs)))
+    by_task = [run for run in _with("circuits", runs) if _is_listed_by_task(run)]
+    by_group = _with_papers_ten([run for run in _with("circuits", runs) if not _is_listed_by_task(run)])
+    parts = (_groups_text, by_group), (_tasks_text, by_task), (_compgen_text, _with("compgen", runs))
+    return "\n\n".join(text(some) for text, some in parts if some)
 
 
-def _bars(axes: Any, series: Mapping[str, pd.Series], labels: Sequence[str]) -> None:
+def _bars(axes: Any, series: _Series, labels: Sequence[str]) -> None:
     """A group of horizontal bars for each label, each bar with its value."""
     height = 0.8 / len(series)
     for i, (name, values) in enumerate(series.items()):
@@ -202,9 +198,7 @@ def _bars(axes: Any, series: Mapping[str, pd.Series], labels: Sequence[str]) -> 
     axes.margins(x=0.15)
 
 
-def _draw(
-    panels: Mapping[str, Mapping[str, pd.Series]], labels: Sequence[str], ours: int, stem: Path
-) -> None:
+def _draw(panels: Mapping[str, _Series], labels: Sequence[str], ours: int, stem: Path) -> None:
     """Panels, two to a row. A line sets the first `ours` rows off from the published ones."""
     bars = len(labels) * len(next(iter(panels.values())))
     rows = -(-len(panels) // 2)
@@ -273,26 +267,19 @@ def _means_by_task(table: pd.DataFrame, labels: Sequence[str]) -> dict[str, dict
     }
 
 
-def _circuits_verdicts(runs: Sequence[RunSummary], out: Path) -> str:
-    """Write the verdicts of the runs that have any, and return them as text."""
-    judged = {run.label: run.circuits_claims for run in runs if run.circuits_claims is not None}
-    if (table := circuits.verdicts_by_run(judged)).empty:
+def _verdicts(study: str, runs: Sequence[RunSummary], out: Path) -> str:
+    """Write a study's verdicts for the runs that have any, and return them as text."""
+    judged = {run.label: claims for run in runs if (claims := run.claims.get(study)) is not None}
+    if (table := (circuits if study == "circuits" else compgen).verdicts_by_run(judged)).empty:
         return ""
-    write_table(out / "circuits_claims.csv", table)
-    with pd.option_context("display.max_colwidth", None):
-        text = table.set_index("claim").rename_axis(None).to_string(na_rep="-")
-    notes = [f"{run.label} has no verdicts." for run in runs if run.label not in judged]
-    return "\n".join(["Circuits: the paper's claims, with each measure", text, *notes])
-
-
-def _compgen_verdicts(runs: Sequence[RunSummary], out: Path) -> str:
-    judged = {run.label: run.claims for run in runs if run.claims is not None}
-    if (table := compgen.verdicts_by_run(judged)).empty:
-        return ""
-    write_table(out / "compgen_claims.csv", table)
-    text = table.set_index(["claim", "of"]).to_string(na_rep="-")
-    notes = [f"{run.label} was made before verdicts were computed." for run in runs if run.claims is None]
-    return "\n".join(["Compositional generalisation: the paper's claims, with each measure", text, *notes])
+    write_table(out / f"{study}_claims.csv", table)
+    if study == "circuits":
+        title, lack, table = "Circuits", "has no verdicts", table.set_index("claim").rename_axis(None)
+    else:
+        title, lack = "Compositional generalisation", "was made before verdicts were computed"
+        table = table.set_index(["claim", "of"])
+    notes = [f"{run.label} {lack}." for run in runs if run.label not in judged]
+    return "\n".join([f"{title}: the paper's claims, with each measure", table.to_string(na_rep="-"), *notes])
 
 
 def _write_width(runs: Sequence[RunSummary], out: Path) -> None:
@@ -329,11 +316,7 @@ def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
     params, conditions = differing_params(runs), differing_conditions(runs)
     write_table(out / "params.csv", params)
     write_table(out / "conditions.csv", conditions)
-    parts = [
-        headlines(runs),
-        _circuits_verdicts(_with("circuits", runs), out),
-        _compgen_verdicts(_with("compgen", runs), out),
-    ]
+    parts = [headlines(runs), *(_verdicts(study, _with(study, runs), out) for study in STUDIES)]
     if not params.empty:
         parts.append(f"Params that differ\n{params.to_string(index=False, max_colwidth=40)}")
     elif len(runs) > 1:
@@ -342,15 +325,13 @@ def write_comparison(runs: Sequence[RunSummary], out: Path) -> str:
         text = conditions.to_string(index=False, max_colwidth=60)
         parts.append(f"Data, number types, hardware and libraries that differ\n{text}")
     parts.append(differing_code(runs))
-    parts += [
-        f"{run.label}, {study}: {note}"
-        for run in runs
-        for study in run.records
-        for note in run.records[study].notes
-    ]
-    if unknown := [
-        run.label for run in runs if not run.params and not any(r.notes for r in run.records.values())
-    ]:
+    unknown = []
+    for run in runs:
+        notes = [f"{run.label}, {study}: {note}" for study, r in run.records.items() for note in r.notes]
+        parts += notes
+        if not run.params and not notes:
+            unknown.append(run.label)
+    if unknown:
         parts.append(
             f"No params.yaml in {', '.join(unknown)}: other settings, and the groups, may differ too."
         )

@@ -19,15 +19,8 @@ from innerworks.core.files import parse_metrics, read_table, reading
 from innerworks.pipeline.lineage import differing_keys
 from innerworks.pipeline.record import Reader, RunRecord, flatten
 from innerworks.project.repository import find_root, opened, reader, recorded_stages
+from innerworks.report import provenance
 from innerworks.report.compgen.summaries import TEXT_COLUMNS
-from innerworks.report.provenance import (
-    STUDIES,
-    STUDY_OF_PARAM,
-    folder_reader,
-    params_of,
-    read_mapping,
-    read_record,
-)
 
 logger = logging.getLogger(__name__)
 
@@ -46,10 +39,10 @@ class RunSummary:
     records: Mapping[str, RunRecord] = field(default_factory=dict)
     competence: pd.DataFrame | None = None
     """The `task`, `group` and `solved` of each circuits task."""
-    claims: pd.DataFrame | None = None
+    claims: Mapping[str, pd.DataFrame | None] = field(default_factory=dict)
+    """Each study's table of verdicts."""
     scrubbing: pd.DataFrame | None = None
-    """These two are compgen's tables of those names."""
-    circuits_claims: pd.DataFrame | None = None
+    """The compgen study's table of that name."""
 
 
 def load_runs(names: Sequence[str]) -> list[RunSummary]:
@@ -67,7 +60,7 @@ def load_runs(names: Sequence[str]) -> list[RunSummary]:
 
 def studies_in(folder: Path) -> list[str]:
     """List the studies whose headline metrics a folder holds."""
-    return [study for study in STUDIES if (folder / "metrics" / f"{study}.json").is_file()]
+    return [study for study in provenance.STUDIES if (folder / "metrics" / f"{study}.json").is_file()]
 
 
 def find_folder(name: str) -> Path:
@@ -75,9 +68,8 @@ def find_folder(name: str) -> Path:
     if studies_in(Path(name)):
         return Path(name)
     with suppress(InputError):  # outside a project, only a folder can be meant
-        folder = (
-            find_root() if name == "workspace" else find_root() / "results" / name.removeprefix("results/")
-        )
+        root = find_root()
+        folder = root if name == "workspace" else root / "results" / name.removeprefix("results/")
         if studies_in(folder):
             return folder
     raise InputError(
@@ -91,13 +83,13 @@ def stages_in(folder: Path) -> Mapping[str, Any]:
     if (folder / ".dvc").is_dir():  # A project, whose lock may hold stages that are gone.
         with opened(folder) as repo:
             return recorded_stages(repo)
-    stages = read_mapping(str(folder), folder_reader(folder), "dvc.lock").get("stages", {})
+    lock = provenance.read_mapping(str(folder), provenance.folder_reader(folder), "dvc.lock")
     with reading(folder / "dvc.lock", "DVC lock"):
-        return {name: dict(entry) for name, entry in dict(stages).items()}
+        return {name: dict(entry) for name, entry in dict(lock.get("stages", {})).items()}
 
 
 def _folder(folder: Path, label: str) -> RunSummary:
-    return _summary(label, folder_reader(folder), lambda: stages_in(folder))
+    return _summary(label, provenance.folder_reader(folder), lambda: stages_in(folder))
 
 
 def _revision(name: str) -> RunSummary:
@@ -122,16 +114,14 @@ def _revision(name: str) -> RunSummary:
 
 def edited_params(label: str, study: str, record: RunRecord, read: Reader) -> list[str]:
     """List the keys whose values in a run's params.yaml are not those that ran."""
-    written = params_of(study, read_mapping(label, read, "params.yaml"))
+    written = provenance.params_of(study, provenance.read_mapping(label, read, "params.yaml"))
     edited = differing_keys(record.params, written) if written else []
     if record.from_pipeline and record.params:  # It has every key, but for the presets that were not used.
         return [key for key in edited if key in record.params or not key.startswith("models.")]
     return [key for key in edited if key in record.params and key in written]
 
 
-def _table(
-    label: str, read: Reader, name: str, text: tuple[str, ...] = ("task", "group")
-) -> pd.DataFrame | None:
+def _table(label: str, read: Reader, name: str, *text: str) -> pd.DataFrame | None:
     path = f"metrics/{name}.csv"
     if (content := read(path)) is None:
         return None
@@ -145,23 +135,23 @@ def _table(
 
 def _competence(label: str, read: Reader) -> pd.DataFrame | None:
     """A row per task, with its own circuit's faithfulness under `own` if the run has that."""
-    if (tasks := _table(label, read, "circuits/competence")) is None:
+    if (tasks := _table(label, read, "circuits/competence", "task", "group")) is None:
         return None
     with reading(f"{label}: metrics/circuits/competence.csv", "result table"):
         tasks = tasks.astype({"task": str, "group": str, "solved": bool})
-        own = _table(label, read, "circuits/baselines")
+        own = _table(label, read, "circuits/baselines", "task")
         return tasks if own is None else tasks.merge(own[["task", "own"]], on="task")
 
 
 def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) -> RunSummary:
     metrics = {}
-    for study in STUDIES:
+    for study in provenance.STUDIES:
         if (content := read(path := f"metrics/{study}.json")) is not None:
             text = content.decode("utf-8", errors="replace")
             metrics[study] = flatten(parse_metrics(f"{label}: {path}", study, text))
     if not metrics:
         raise InputError(f"{label} has no metrics/circuits.json or metrics/compgen.json. Was it run?")
-    records = {study: read_record(label, study, read, stages) for study in metrics}
+    records = {study: provenance.read_record(label, study, read, stages) for study in metrics}
     if edited := [key for study in records for key in edited_params(label, study, records[study], read)]:
         logger.warning(
             "%s: params.yaml was changed after the run (%s). The values that ran are shown.",
@@ -176,9 +166,8 @@ def _summary(label: str, read: Reader, stages: Callable[[], Mapping[str, Any]]) 
         model={f"model.{key}": "not recorded" if value is None else value for key, value in model.items()},
         records=records,
         competence=_competence(label, read) if "circuits" in records else None,
-        claims=_table(label, read, "compgen/claims", TEXT_COLUMNS),
-        scrubbing=_table(label, read, "compgen/scrubbing", ("pattern",)),
-        circuits_claims=_table(label, read, "circuits/claims", ("claim",)),
+        claims={study: _table(label, read, f"{study}/claims", *TEXT_COLUMNS) for study in metrics},
+        scrubbing=_table(label, read, "compgen/scrubbing", "pattern"),
     )
 
 
@@ -189,7 +178,7 @@ def _differing(runs: Sequence[RunSummary], heading: str, rows: list[list[str]]) 
 
 
 def _setting(run: RunSummary, key: str) -> str:
-    study = STUDY_OF_PARAM.get(key.partition(".")[0], "")
+    study = provenance.STUDY_OF_PARAM.get(key.partition(".")[0], "")
     values = run.model if key.startswith("model.") else run.params
     complete = study not in run.records or not run.records[study].notes
     if study not in run.metrics or (complete and not values):
@@ -209,7 +198,7 @@ def _facts(
     runs: Sequence[RunSummary], part: Callable[[RunRecord], Mapping[str, str]], absent: str
 ) -> list[list[str]]:
     rows = []
-    for study in STUDIES:
+    for study in provenance.STUDIES:
         facts = [part(run.records[study]) if study in run.records else None for run in runs]
         for key in dict.fromkeys(key for known in facts for key in known or ()):
             rows.append(

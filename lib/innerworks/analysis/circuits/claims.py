@@ -1,14 +1,17 @@
-"""The paper's claims and our two questions, each with the evidence that decides it.
+"""The paper's claims and our two questions, the evidence on each, and the one rule that gives the verdicts.
 
-docs/circuits-claims.md gives the reasons, and `verdicts` the rule that turns evidence into a verdict.
+A claim holds if its p value is at most 5%, and else fails if the p value against it is. Primary claims are
+taken as they are. The others are corrected for their number by Holm's method, tested or not.
+docs/circuits-claims.md gives the reasons.
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import asdict, dataclass, replace
 from functools import partial
 from itertools import combinations
 
 import numpy as np
+import pandas as pd
 from numpy.typing import NDArray
 from scipy import stats
 from scipy.cluster.hierarchy import linkage
@@ -20,6 +23,8 @@ from innerworks.circuits.study.controls import CONTROLS
 from innerworks.circuits.study.controls.necessity import share_lost
 from innerworks.circuits.study.params import PAPER_TASKS
 
+HOLDS, FAILS, UNTOLD = "holds", "fails", "cannot be told"
+_COLUMNS = "claim text verdict primary measure published ours low high tasks p_for p_against reason"
 _SERVES = 0.5
 """The faithfulness above which a circuit is said to serve a task."""
 _LOW_IOU = 1 / 3
@@ -120,7 +125,7 @@ def _unusable(found: Findings, task: str) -> str | None:
     return None if own > _SERVES else f"the circuit of {task} keeps only {own:.2f} of its own task"
 
 
-def _serve_each_other(crossing: Crossing, tasks: Sequence[str]) -> EvidenceOrReason:
+def _mutual(crossing: Crossing, tasks: Sequence[str], serve: bool = True) -> EvidenceOrReason:
     """The mean of the two cells between two tasks, each over its circuit's faithfulness on its own task."""
     found = crossing.findings
     if reasons := [reason for task in tasks if (reason := _unusable(found, task))]:
@@ -130,14 +135,8 @@ def _serve_each_other(crossing: Crossing, tasks: Sequence[str]) -> EvidenceOrRea
     value, error = float(mutual.value), max(float(mutual.resampled.std()), 1e-12)
     if not np.isfinite([value, error]).all():
         return "a cell of the matrix is undefined"
-    reach, z = stats.norm.isf(LEVEL) * error, (value - _SERVES) / error
+    reach, z = stats.norm.isf(LEVEL) * error, (value - _SERVES if serve else _SERVES - value) / error
     return Evidence(value, value - reach, value + reach, stats.norm.sf(z), stats.norm.cdf(z), 2)
-
-
-def _apart(crossing: Crossing, tasks: Sequence[str]) -> EvidenceOrReason:
-    if isinstance(serve := _serve_each_other(crossing, tasks), str):
-        return serve
-    return replace(serve, p_for=serve.p_against, p_against=serve.p_for)
 
 
 def _serve_without_sharing(crossing: Crossing) -> EvidenceOrReason:
@@ -145,7 +144,7 @@ def _serve_without_sharing(crossing: Crossing) -> EvidenceOrReason:
     found, iou = crossing.findings, crossing.matrices["iou"]
     rows = [row for row in _solved_of_the_paper(found) if not _unusable(found, found.tasks[row])]
     pairs = [(found.tasks[a], found.tasks[b]) for a, b in combinations(rows, 2) if iou[a, b] < _LOW_IOU]
-    each = [e for pair in pairs if isinstance(e := _serve_each_other(crossing, pair), Evidence)]
+    each = [e for pair in pairs if isinstance(e := _mutual(crossing, pair), Evidence)]
     if not each:
         return "no two circuits that hold their tasks have a low IoU"
     p_for, p_against = min(1, len(each) * min(e.p_for for e in each)), max(e.p_against for e in each)
@@ -154,8 +153,7 @@ def _serve_without_sharing(crossing: Crossing) -> EvidenceOrReason:
 
 def _pair(number: str, text: str, first: str, second: str, *, serve: bool) -> Claim:
     measure = f"mutual faithfulness of {first} and {second} {'>' if serve else '<'} {_SERVES}"
-    weigh = partial(_serve_each_other if serve else _apart, tasks=(first, second))
-    return Claim(number, text, measure, "a figure", weigh)
+    return Claim(number, text, measure, "a figure", partial(_mutual, tasks=(first, second), serve=serve))
 
 
 def _question(number: str, factor: str, text: str) -> list[Claim]:
@@ -236,3 +234,25 @@ CLAIMS = [
     *_question("9", "calculation", "With numbers held fixed, tasks that calculate {}"),
     *_question("10", "numbers", "With calculation held fixed, tasks that answer with a number {}"),
 ]
+
+
+def holm(p: NDArray) -> NDArray:
+    """Correct p values for their number by Holm's method. NaN counts as not rejected, and stays NaN."""
+    order, corrected = np.argsort(p), np.empty(len(p))
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(p), 0, -1)).clip(max=1)
+    return corrected
+
+
+def judge_claims(crossing: Crossing) -> pd.DataFrame:
+    """The table `claims`: each claim with its evidence and its verdict."""
+    rows = []
+    for claim in CLAIMS:
+        found = claim.weigh(crossing)
+        row = {"claim": claim.number, **vars(claim)}
+        rows.append(row | ({"reason": found} if isinstance(found, str) else asdict(found)))
+    table = pd.DataFrame(rows, columns=_COLUMNS.split()).astype({"reason": object, "tasks": "Int64"})
+    for column in ("p_for", "p_against"):
+        table.loc[~table.primary, column] = holm(table[column][~table.primary].to_numpy(float))
+    table["verdict"] = np.select([table.p_for <= LEVEL, table.p_against <= LEVEL], [HOLDS, FAILS], UNTOLD)
+    table.loc[(table.verdict == UNTOLD) & table.reason.isna(), "reason"] = "neither side is ruled out"
+    return table

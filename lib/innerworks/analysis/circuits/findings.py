@@ -10,16 +10,9 @@ import numpy as np
 import pandas as pd
 from scipy.cluster.hierarchy import linkage
 
-from innerworks.analysis.circuits import anatomy
+from innerworks.analysis.circuits import anatomy, intervals
 from innerworks.analysis.circuits.groups import Normalisation, compare, normalise
-from innerworks.analysis.circuits.intervals import (
-    Bootstrap,
-    Estimate,
-    competence,
-    iou_matrix,
-    node_iou_matrix,
-    split_half_iou,
-)
+from innerworks.analysis.circuits.intervals import Bootstrap, Estimate, iou_matrix, split_half_iou
 from innerworks.circuits.graph import Graph
 from innerworks.circuits.methods import baselines
 from innerworks.circuits.methods.preview import NEGLIGIBLE
@@ -66,7 +59,7 @@ class Findings:
 
     def competence_of(self, task: str, arrays: Mapping[str, np.ndarray]) -> dict[str, float | bool]:
         """How well the model does a task in these measurements."""
-        return competence(task, arrays, self.bootstrap)
+        return intervals.competence(task, arrays, self.bootstrap)
 
     @property
     def _variants(self) -> dict[str, Measurements]:
@@ -108,15 +101,13 @@ class Findings:
             for name, measured in self._variants.items()
             if measured.scores
         }
-        return of_edges | {"nodes": self.bootstrap.over_folds(list(self.scores.values()), node_iou_matrix)}
+        of_nodes = self.bootstrap.over_folds(list(self.scores.values()), intervals.node_iou_matrix)
+        return of_edges | {"nodes": of_nodes}
 
     @cached_property
     def further_measures(self) -> dict[str, Estimate]:
         """The matrices of the controls that have a measure of their own, by the controls' names."""
-        matrices = {
-            control.name: control.tested_matrix(runs, self) for control, runs in self.controls.items()
-        }
-        return {name: matrix for name, matrix in matrices.items() if matrix}
+        return {c.name: m for c, runs in self.controls.items() if (m := c.tested_matrix(runs, self))}
 
     @cached_property
     def by_row(self) -> Estimate:
@@ -180,7 +171,6 @@ class Findings:
     @cached_property
     def baselines(self) -> pd.DataFrame:
         """A row per task: its own circuit beside the core, random circuits and its other half."""
-
         diagonal = partial(np.diagonal, axis1=-2, axis2=-1)
 
         def mean_of(name: str) -> dict[str, np.ndarray]:
@@ -254,10 +244,7 @@ class Findings:
             return float(f"{value:.4g}")
 
         def measures(tasks: str) -> dict[str, dict[str, float]]:
-            rows = {
-                measure: tests.loc[(self.params.scorer, "group", measure, tasks)]
-                for measure in ("faithfulness", "iou")
-            }
+            rows = {m: tests.loc[(self.params.scorer, "group", m, tasks)] for m in ("faithfulness", "iou")}
             return {m: {new: rounded(row[old]) for old, new in names.items()} for m, row in rows.items()}
 
         return {

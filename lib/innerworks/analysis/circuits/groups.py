@@ -76,10 +76,8 @@ def compare(
         return np.stack([within, between, within - between], axis=-1)
 
     row: dict[str, float] = {}
-    columns = matrix.map(means).columns("value")
     for place, name in enumerate(("within", "between", "difference")):
-        for key, suffix in (("value", ""), ("low", "_low"), ("high", "_high")):
-            row[name + suffix] = float(columns[key][place])
+        row |= {key: float(x[place]) for key, x in matrix.map(means).columns(name, f"{name}_").items()}
     within, between = cells(matrix.value, first, second, ordered)
     tasks = [*first, *second]
     testable = len(within) and len(between) and np.isfinite(matrix.value[np.ix_(tasks, tasks)]).all()

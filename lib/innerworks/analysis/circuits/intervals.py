@@ -121,24 +121,20 @@ def split_half_iou(scores: Scores, share: float) -> float:
 def competence(task: str, arrays: Mapping[str, NDArray], bootstrap: Bootstrap) -> dict[str, float | bool]:
     """A task is solved if the intervals put accuracy above one half and the clean-corrupted gap above 0."""
     clean, corrupted = arrays["answers"] if "answers" in arrays else (arrays["clean"], arrays["corrupted"])
-    accuracy = stats.binomtest(int((clean > 0).sum()), len(clean))
-    accuracy_low, accuracy_high = accuracy.proportion_ci(method="wilson")
-    top_1 = {}
-    if "top_1" in arrays:  # measurements of earlier releases lack it
-        right = stats.binomtest(int(arrays["top_1"].sum()), len(clean))
-        low, high = right.proportion_ci(method="wilson")
-        top_1 = {"top_1": right.statistic, "top_1_low": low, "top_1_high": high}
-    gap = {
-        name: x.item() for name, x in bootstrap.mean(task, clean - corrupted).columns("gap", "gap_").items()
-    }
+    accuracy = _proportion("accuracy", clean > 0)
+    gap = bootstrap.mean(task, clean - corrupted).columns("gap", "gap_")
     return {
         "pairs": len(clean),
-        "accuracy": accuracy.statistic,
-        "accuracy_low": accuracy_low,
-        "accuracy_high": accuracy_high,
+        **accuracy,
         "clean": float(clean.mean()),
         "corrupted": float(corrupted.mean()),
-        **gap,
-        "solved": bool(accuracy_low > 0.5 and gap["gap_low"] > 0),
-        **top_1,
+        **{name: value.item() for name, value in gap.items()},
+        "solved": bool(accuracy["accuracy_low"] > 0.5 and gap["gap_low"].item() > 0),
+        **(_proportion("top_1", arrays["top_1"]) if "top_1" in arrays else {}),  # earlier releases lack it
     }
+
+
+def _proportion(name: str, right: NDArray) -> dict[str, float]:
+    test = stats.binomtest(int(right.sum()), len(right))
+    low, high = test.proportion_ci(method="wilson")
+    return {name: test.statistic, f"{name}_low": low, f"{name}_high": high}

@@ -4,9 +4,9 @@ from dataclasses import replace
 
 import pandas as pd
 
+from innerworks.analysis.circuits.claims import judge_claims
 from innerworks.analysis.circuits.crossing import Crossing
 from innerworks.analysis.circuits.findings import Findings
-from innerworks.analysis.circuits.verdicts import judge_claims
 from innerworks.circuits.scores import Scores
 from innerworks.circuits.study.layout import Study
 from innerworks.circuits.study.measuring import Measurements

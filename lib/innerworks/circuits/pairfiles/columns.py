@@ -23,6 +23,14 @@ _USUAL_NAMES = {
 _KEYS = (*ROLES, *(f"{role}_{kind}" for role in ANSWERS for kind in ("ids", "text")))
 _ITEM = re.compile(r"(.+)\[([0-9]{1,4})\]")
 _RECIPES = "docs/pair-files.md has a recipe, under"
+_BLIMP_LACKS = {
+    "one_prefix_prefix": "one prompt and two answers. It lacks a corrupted prompt, after which the bad word "
+    f"would be right: {_RECIPES} 'BLiMP'.",
+    "two_prefix_word": "two prompts and one answer. It lacks the answer that would be right after the bad "
+    f"prefix: {_RECIPES} 'BLiMP'.",
+    "sentence_good": "whole sentences only. It lacks two prompts, and an answer after each: use a paradigm "
+    "with one_prefix or two_prefix fields.",
+}
 
 
 @dataclass(frozen=True)
@@ -116,28 +124,12 @@ def _places(wanted: Sequence[str], header: Sequence[str]) -> list[int]:
 
 def _what_is_lacking(header: Sequence[str], missing: Sequence[str]) -> str:
     """More sentences for the kinds of published file that no mere renaming turns into pairs."""
-
-    def has(name: str) -> bool:
-        return bool(_places([name], header))
-
-    if has("one_prefix_prefix"):
-        return (
-            " This BLiMP file has one prompt and two answers. It lacks a corrupted prompt, after which the "
-            f"bad word would be right: {_RECIPES} 'BLiMP'."
-        )
-    if has("two_prefix_word"):
-        return (
-            " This BLiMP file has two prompts and one answer. It lacks the answer that would be right after "
-            f"the bad prefix: {_RECIPES} 'BLiMP'."
-        )
-    if has("sentence_good"):
-        return (
-            " This BLiMP file has whole sentences only. It lacks two prompts, and an answer after each: use "
-            "a paradigm with one_prefix or two_prefix fields."
-        )
+    for name, lack in _BLIMP_LACKS.items():
+        if _places([name], header):
+            return f" This BLiMP file has {lack}"
     if set(missing) - set(ANSWERS):
         return ""
-    if has("answers"):
+    if _places(["answers"], header):
         return " If `answers` holds [correct, incorrect], map correct=answers[0] and incorrect=answers[1]."
     return (
         " If the file has only a label, such as a threshold or a class, it lacks the answers that the label "

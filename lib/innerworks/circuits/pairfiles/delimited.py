@@ -4,18 +4,12 @@ import csv
 import io
 import re
 from collections.abc import Iterator
+from functools import partial
 from itertools import islice
 
+from innerworks.circuits.pairfiles import rows
 from innerworks.circuits.pairfiles.columns import ColumnFinder
-from innerworks.circuits.pairfiles.rows import (
-    HEADER_ROWS,
-    MAX_CHARACTERS,
-    RawPair,
-    Row,
-    bounded,
-    find_header,
-    pairs_in_grid,
-)
+from innerworks.circuits.pairfiles.rows import RawPair, Row
 from innerworks.core.errors import InputError, UnusablePair
 
 _SEPARATORS = ",\t;|"
@@ -26,11 +20,11 @@ def read_delimited(text: str, finder: ColumnFinder, name: str) -> list[RawPair]:
     separator, skipped = _find_layout(text, finder)
     # The lines above the header are cut off unparsed: a title need not be valid CSV.
     text = text.split("\n", skipped)[-1]
-
     padded = _is_padded(text, separator)
 
     def parse(quotes: bool) -> list[Row]:
-        return bounded(_rows(text, separator, skipped, name, padded=padded, quotes=quotes), name, header=True)
+        found = _rows(text, separator, skipped, name, padded=padded, quotes=quotes)
+        return rows.bounded(found, name, header=True)
 
     try:
         header, *body = parse(quotes=True)
@@ -45,7 +39,7 @@ def read_delimited(text: str, finder: ColumnFinder, name: str) -> list[RawPair]:
     body = [row for row in body if not (len(row.cells) == 1 and row.texts[0].startswith("#"))]
     if any(column.index == 0 for column in columns.values()):
         body = _without_row_names(header, body)
-    return pairs_in_grid(header, list(_mark_wide(header, body, separator, name)), finder, name)
+    return rows.pairs_in_grid(header, list(_mark_wide(header, body, separator, name)), finder, name)
 
 
 class _QuotingError(InputError):
@@ -65,16 +59,14 @@ def _looks_quoted(cell: str) -> bool:
 
 def _find_layout(text: str, finder: ColumnFinder) -> tuple[str, int]:
     """The separator, and the number of lines above the header."""
-    filled = ((number, line) for number, line in enumerate(io.StringIO(text)) if line.strip())
-    lines = list(islice(filled, HEADER_ROWS))
+    filled = ((n, line[: rows.MAX_CHARACTERS]) for n, line in enumerate(io.StringIO(text)) if line.strip())
+    lines = list(islice(filled, rows.HEADER_ROWS))
     choices = []
     for separator in _SEPARATORS:
-        rows = [
-            Row(number, next(csv.reader([line[:MAX_CHARACTERS]], delimiter=separator, skipinitialspace=True)))
-            for number, line in lines
-        ]
-        count, position = find_header(rows, finder)
-        choices.append(((count, len(rows[position].cells)), separator, rows[position].number))
+        split = partial(csv.reader, delimiter=separator, skipinitialspace=True)
+        table = [Row(number, next(split([line]))) for number, line in lines]
+        count, position = rows.find_header(table, finder)
+        choices.append(((count, len(table[position].cells)), separator, table[position].number))
     _, separator, skipped = max(choices, key=lambda choice: choice[0])
     return separator, skipped
 
@@ -94,11 +86,10 @@ def _rows(text: str, separator: str, skipped: int, name: str, *, padded: bool, q
             if not (row := Row(number, cells)).blank:
                 yield row
     except csv.Error as error:
-        cause = (
-            f"a cell is longer than the limit of {MAX_CHARACTERS:,} characters, or a quotation mark is open"
-            if "field limit" in str(error)
-            else "a quotation mark is not closed where its cell ends"
-        )
+        cause = "a quotation mark is not closed where its cell ends"
+        if "field limit" in str(error):
+            limit = f"{rows.MAX_CHARACTERS:,} characters"
+            cause = f"a cell is longer than the limit of {limit}, or a quotation mark is open"
         raise _QuotingError(
             f"{name}, row {number + 1}: {cause}. A cell with a quotation mark in it is put in quotes, with "
             'the inner marks doubled: """Hello,"" she said".'

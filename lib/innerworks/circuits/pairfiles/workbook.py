@@ -9,18 +9,9 @@ from collections.abc import Iterator
 from itertools import chain, islice
 from typing import Any
 
+from innerworks.circuits.pairfiles import rows
 from innerworks.circuits.pairfiles.columns import ROLES, ColumnFinder
-from innerworks.circuits.pairfiles.rows import (
-    HEADER_ROWS,
-    Cell,
-    RawPair,
-    Row,
-    Unreadable,
-    bounded,
-    check_size,
-    find_header,
-    pairs_in_grid,
-)
+from innerworks.circuits.pairfiles.rows import Cell, RawPair, Row, Unreadable
 from innerworks.core.errors import InputError
 
 _RETYPE = "Format the column as Text and type it again."
@@ -33,21 +24,21 @@ def read_workbook(data: bytes, finder: ColumnFinder, name: str, sheet: str | Non
 
     try:
         with zipfile.ZipFile(io.BytesIO(data)) as archive:
-            check_size(sum(part.file_size for part in archive.infolist()), f"{name}, unpacked,")
+            rows.check_size(sum(part.file_size for part in archive.infolist()), f"{name}, unpacked,")
         with warnings.catch_warnings(action="ignore"):  # About styles and extensions that openpyxl drops.
             book, formulas = (
                 openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=results)
                 for results in (True, False)
             )
-            title, rows = _choose_sheet(book, formulas, finder, name, sheet)
+            title, table = _choose_sheet(book, formulas, finder, name, sheet)
     except InputError:
         raise
     except _DAMAGE as error:
         raise InputError(f"{name} is damaged or is not an xlsx workbook ({error}).") from None
-    if not rows:
+    if not table:
         return []
     label = f"{name}, sheet {title!r}" if len(book.worksheets) > 1 else name
-    return pairs_in_grid(rows[0], rows[1:], finder, label)
+    return rows.pairs_in_grid(table[0], table[1:], finder, label)
 
 
 def _choose_sheet(
@@ -62,15 +53,15 @@ def _choose_sheet(
         raise InputError(f"{name} has no sheet {wanted!r}; its sheets are {', '.join(book.sheetnames)}.")
     counts, contents = {}, {}
     for sheet in sheets:
-        rows = _rows(sheet, formulas[sheet.title])
-        top = list(islice(rows, HEADER_ROWS))
-        counts[sheet.title], position = find_header(top, finder)
-        contents[sheet.title] = chain(top[position:], rows)
+        table = _rows(sheet, formulas[sheet.title])
+        top = list(islice(table, rows.HEADER_ROWS))
+        counts[sheet.title], position = rows.find_header(top, finder)
+        contents[sheet.title] = chain(top[position:], table)
     complete = [title for title, count in counts.items() if count == len(ROLES)]
     if len(complete) > 1:
         raise InputError(f"{name}: the sheets {', '.join(complete)} all hold pairs. Choose one with `sheet`.")
     title = max(counts, key=counts.__getitem__)
-    return title, bounded(contents[title], name, header=True)
+    return title, rows.bounded(contents[title], name, header=True)
 
 
 def _rows(results: Any, formulas: Any) -> Iterator[Row]:

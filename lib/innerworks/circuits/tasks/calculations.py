@@ -25,12 +25,8 @@ def _one_changed(
         first = [rng.choice(numbers) for numbers in ranges]
         second, place = first.copy(), rng.randrange(len(ranges))
         second[place] = rng.choice(ranges[place])
-        answers = answer(*first), answer(*second)
-        if None not in answers and answers[0] != answers[1]:
-            x, y = (
-                Item(prompt.format(*numbers), f" {a}")
-                for numbers, a in zip((first, second), answers, strict=True)
-            )
+        x, y = (Item(prompt.format(*numbers), f" {answer(*numbers)}") for numbers in (first, second))
+        if None not in (answer(*first), answer(*second)) and x.answer != y.answer:
             return (x, y) if x.answer < y.answer else (y, x)
 
 
@@ -155,10 +151,7 @@ def word_problem(rng: Random, operations: int = 1, retold: bool = False) -> Cont
     if operations > 1:
         words["idle"] = rng.randint(4, 9)
     text, frame = (story.retold, "{} Answer:") if retold else (story.told, _FRAME)
-    x, y = (
-        question(
-            text.format(**dict(zip("abc", numbers, strict=False)), **words), story.solve(*numbers), frame
-        )
-        for numbers in (_two_numbers if operations == 1 else _three_numbers)(rng, story.solve)
+    return tuple(
+        question(text.format(**dict(zip("abc", drawn, strict=False)), **words), story.solve(*drawn), frame)
+        for drawn in (_two_numbers if operations == 1 else _three_numbers)(rng, story.solve)
     )
-    return x, y

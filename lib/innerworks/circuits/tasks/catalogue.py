@@ -11,9 +11,11 @@ from innerworks.circuits.tasks import calculations, formulas, language
 from innerworks.circuits.tasks.task import Contrast, Task, Wording
 
 
-def _task(draw: Callable[..., Contrast], second_prompt: str, instruction: str = "", **fields: Any) -> Task:
-    """A task whose second wording is the same `draw` with another prompt, and perhaps an instruction."""
-    return Task(draw, second=Wording(instruction, (), partial(draw, prompt=second_prompt)), **fields)
+def _task(draw: Callable[..., Contrast], second: str | Wording, instruction: str = "", **fields: Any) -> Task:
+    """If `second` is text, the second wording is the same `draw` with that prompt and the `instruction`."""
+    if isinstance(second, str):
+        second = Wording(instruction, (), partial(draw, prompt=second))
+    return Task(draw, second=second, **fields)
 
 
 def _two_words(
@@ -32,21 +34,15 @@ _writes_digits = partial(_language, answer_type="digits", numbers="answer")
 TASKS = {
     "arithmetic": _calculation(formulas.arithmetic, "{} ="),
     "arithmetic_words": _calculation(formulas.arithmetic_words, "What is {}? It is", answer_type="words"),
-    "formula_bracketing": Task(
+    "formula_bracketing": _calculation(
         formulas.formula_bracketing,
-        group="calculation",
-        answer_type="digits",
-        numbers="prompt",
+        formulas.BRACKETING_SECOND,
         few_shot=formulas.BRACKETING_FEW_SHOT,
-        second=formulas.BRACKETING_SECOND,
+        numbers="prompt",
+        ranked=False,
     ),
-    "word_problem": Task(
-        calculations.word_problem,
-        group="calculation",
-        answer_type="digits",
-        numbers="answer",
-        ranked=True,
-        second=Wording("", (), partial(calculations.word_problem, retold=True)),
+    "word_problem": _calculation(
+        calculations.word_problem, Wording("", (), partial(calculations.word_problem, retold=True))
     ),
     "spell_out": _language(formulas.spell_out, "In words, {} reads", numbers="answer"),
     "to_formula": _writes_digits(formulas.to_formula, "In digits, {} is written"),

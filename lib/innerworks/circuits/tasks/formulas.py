@@ -66,26 +66,22 @@ def _differing_in(rng: Random, operands: Sequence[str], largest: int) -> tuple[_
 
 def arithmetic(rng: Random, prompt: str = "The answer to '{} =' is") -> Contrast:
     """Calculate a formula in digits. Answers are one digit, and so one token."""
-    x, y = (Item(prompt.format(f.digits), f" {f.value}") for f in _differing_in(rng, "abc", 9))
-    return x, y
+    return tuple(Item(prompt.format(f.digits), f" {f.value}") for f in _differing_in(rng, "abc", 9))
 
 
 def arithmetic_words(rng: Random, prompt: str = "The answer to '{} equals' is") -> Contrast:
     """Calculate a formula in words."""
-    x, y = (Item(prompt.format(f.words), f" {NUMBERS[f.value]}") for f in _differing_in(rng, "abc", 9))
-    return x, y
+    return tuple(Item(prompt.format(f.words), f" {NUMBERS[f.value]}") for f in _differing_in(rng, "abc", 9))
 
 
 def spell_out(rng: Random, prompt: str = "The spellout version '{} =' is") -> Contrast:
     """Put a formula into words. The first operand differs, since the answer's first token is scored."""
-    x, y = (Item(prompt.format(f.digits), f" {f.words}") for f in _differing_in(rng, "a", 99))
-    return x, y
+    return tuple(Item(prompt.format(f.digits), f" {f.words}") for f in _differing_in(rng, "a", 99))
 
 
 def to_formula(rng: Random, prompt: str = "The numerical formula for '{}' is") -> Contrast:
     """Put words into a formula. The first operand differs, as in `spell_out`."""
-    x, y = (Item(prompt.format(f.words), f" {f.digits}") for f in _differing_in(rng, "a", 99))
-    return x, y
+    return tuple(Item(prompt.format(f.words), f" {f.digits}") for f in _differing_in(rng, "a", 99))
 
 
 def formula_bracketing(rng: Random, prompt: str = "The bracketed form of '{}' is") -> Contrast:
@@ -94,8 +90,7 @@ def formula_bracketing(rng: Random, prompt: str = "The bracketed form of '{}' is
         a, b, c = rng.choices(_DIGITS, k=3)
         formulas = _Formula(a, "*", b, rng.choice("+-"), c), _Formula(a, rng.choice("+-"), b, "*", c)
         if all(f.value >= 1 for f in formulas):
-            x, y = (Item(prompt.format(f.digits), f" {f.bracketed}") for f in formulas)
-            return x, y
+            return tuple(Item(prompt.format(f.digits), f" {f.bracketed}") for f in formulas)
 
 
 # Small models are near chance on the paper's wording, even with worked examples. This one was chosen among

@@ -26,25 +26,22 @@ def _follows_size_rule(contrast: Contrast) -> bool:
     return (_total(x.prompt) > _total(y.prompt)) == (_total(x.answer) > _total(y.answer))
 
 
-def as_pair(contrast: Contrast, before: str) -> Pair:
-    """The pair whose clean prompt is the contrast's first, with `before` in front of both."""
-    clean, corrupted = contrast
-    return Pair(before + clean.prompt, before + corrupted.prompt, clean.answer, corrupted.answer)
-
-
 class Directions:
     """Alternates which of two prompts is the clean one, so that a constant answer scores one half."""
 
     def __init__(self) -> None:
         self._last: dict[tuple[int, ...], bool] = {}
 
-    def orient(self, contrast: Contrast, before: str, tokenizer: Any) -> Contrast:
-        """The contrast with its clean prompt first. Raises InputError if the prompts do not align."""
-        aligned = align_pair(as_pair(contrast, before), tokenizer)
+    def orient(self, contrast: Contrast, before: str, tokenizer: Any) -> Pair:
+        """Make the pair, with `before` in front of both prompts. Raises InputError if they do not align."""
+        x, y = contrast
+        pair = Pair(before + x.prompt, before + y.prompt, x.answer, y.answer)
+        mirrored = Pair(pair.corrupted, pair.clean, y.answer, x.answer)
+        aligned = align_pair(pair, tokenizer)
         answers = tuple(sorted(aligned.correct + aligned.incorrect))
         # Flip the direction of the last pair with these answers. New answers take turns to start either way.
         ascending = self._last[answers] = not self._last.get(answers, len(self._last) % 2 == 0)
-        return contrast if (aligned.correct < aligned.incorrect) == ascending else (contrast[1], contrast[0])
+        return pair if (aligned.correct < aligned.incorrect) == ascending else mirrored
 
 
 def generate(
@@ -90,11 +87,11 @@ def generate(
                 continue
             seen.add(frozenset(contrast))
             try:
-                contrast = directions[part].orient(contrast, before, tokenizer)
+                pair = directions[part].orient(contrast, before, tokenizer)
             except InputError:
                 continue
             owners.update({item.prompt: part for item in contrast})
-            return as_pair(contrast, before)
+            return pair
         raise InputError(
             f"The task {name} has only {len(parts['find'])} + {len(parts['evaluate'])} pairs that this "
             f"tokenizer aligns, not {find} + {evaluate}. Ask for fewer."

@@ -12,7 +12,7 @@ import pandas as pd
 
 from innerworks.circuits.pairs import Pair
 from innerworks.circuits.tasks.calculations import question
-from innerworks.circuits.tasks.generate import TASKS, Directions, as_pair
+from innerworks.circuits.tasks.generate import TASKS, Directions
 from innerworks.circuits.tasks.pairset import PairSet
 from innerworks.circuits.tasks.task import Contrast
 from innerworks.core.errors import InputError
@@ -68,10 +68,7 @@ def _rows(path: Path) -> Iterator[dict[str, str]]:
 def _usable(path: Path, before: str, tokenizer: Any, dropped: Counter[str]) -> Iterator[Contrast]:
     seen = set()
     for row in _rows(path):
-        contrast = (
-            question(row["seed_question"], row["seed_answer"]),
-            question(row["question"], row["answer"]),
-        )
+        contrast = tuple(question(row[f"{side}question"], row[f"{side}answer"]) for side in ("seed_", ""))
         if row["perturbation_type"] != "numerical substitution":
             dropped["another kind of perturbation"] += 1
         elif not all(row.values()):
@@ -111,7 +108,7 @@ def read_gsm_plus(
 
     def pairs(contrasts: list[Contrast]) -> list[Pair]:
         directions = Directions()
-        return [as_pair(directions.orient(contrast, before, tokenizer), before) for contrast in contrasts]
+        return [directions.orient(contrast, before, tokenizer) for contrast in contrasts]
 
     facts = {
         "name": "GSM-Plus",

@@ -3,6 +3,7 @@
 Their word lists and facts are model-written.
 """
 
+import re
 from random import Random
 
 from innerworks.circuits.tasks.calculations import THINGS
@@ -67,11 +68,7 @@ def sentence_bracketing(rng: Random, prompt: str = "The result of syntactic pars
     """Bracket a sentence in which one word is either an adverb or an adjective."""
     noun, verb, modifier = rng.choice(_PEOPLE), rng.choice(_VERBS), rng.choice(_ADJECTIVES_AND_ADVERBS)
     parses = f"{noun.capitalize()} ({verb} {modifier}.)", f"({modifier.capitalize()} {noun}) {verb}."
-    sentences = (parse.replace("(", "").replace(")", "") for parse in parses)
-    x, y = (
-        Item(prompt.format(sentence), f" {parse}") for sentence, parse in zip(sentences, parses, strict=True)
-    )
-    return x, y
+    return tuple(Item(prompt.format(re.sub("[()]", "", parse)), f" {parse}") for parse in parses)
 
 
 def agreement(rng: Random, prompt: str = "The {} {}") -> Contrast:
@@ -83,20 +80,18 @@ def agreement(rng: Random, prompt: str = "The {} {}") -> Contrast:
 def pronoun(rng: Random, prompt: str = "{name} {verb} {link}") -> Contrast:
     """Choose `she` or `he` after a name."""
     verb, link = rng.choice(_CLAUSES).split()
-    x, y = (
+    return tuple(
         Item(prompt.format(name=rng.choice(names), verb=verb, link=link), answer)
         for names, answer in ((_WOMEN, " she"), (_MEN, " he"))
     )
-    return x, y
 
 
 def hypernym(rng: Random, prompt: str = "{} are a type of") -> Contrast:
     """Name the kind that a thing belongs to."""
-    x, y = (
+    return tuple(
         Item(prompt.format(rng.choice(_words(_KINDS[kind]))).capitalize(), f" {kind}")
         for kind in rng.sample(list(_KINDS), 2)
     )
-    return x, y
 
 
 _COUNTED = {
@@ -147,11 +142,10 @@ def recall_number(rng: Random, prompt: str = "The number of {} is") -> Contrast:
 def look_up(rng: Random, prompt: str = "We have {} {} and {} {}. So there are {}") -> Contrast:
     """Name the thing of which there are so many. The prompts differ in the number that is asked."""
     things, counts = rng.sample(THINGS, 2), rng.sample(range(2, 10), 2)
-    x, y = (
+    return tuple(
         Item(prompt.format(counts[0], things[0], counts[1], things[1], count), f" {thing}")
         for count, thing in zip(counts, things, strict=True)
     )
-    return x, y
 
 
 def same_number(rng: Random, prompt: str = "The numbers {} and {} are") -> Contrast:
@@ -164,7 +158,6 @@ def name_operator(rng: Random, prompt: str = "The operation in '{} {} {}' is") -
     """Name the operation that a formula shows."""
     a, b = rng.choice(range(1, 30)), rng.choice(range(1, 10))
     names = {"+": "addition", "-": "subtraction", "*": "multiplication"}
-    x, y = (
+    return tuple(
         Item(prompt.format(a, operator, b), f" {names[operator]}") for operator in rng.sample(list(names), 2)
     )
-    return x, y

@@ -20,7 +20,8 @@ class Item(NamedTuple):
     answer: str
 
 
-Contrast = tuple[Item, Item]
+Contrast = tuple[Item, ...]
+"""The two sides of a pair."""
 Draw = Callable[[Random], Contrast]
 
 

@@ -32,9 +32,9 @@ _SWEEPS = 12
 _WIDEST = 4.5  # points
 
 
-def _node_map(ax: Any, values: pd.Series, layers: int, **colours: Any) -> Any:
+def _node_map(ax: Any, table: pd.DataFrame, column: str, **colours: Any) -> Any:
     """Layers upwards; heads, then the MLP, across."""
-    grid = values.to_numpy().reshape(layers, -1)
+    grid = table[column].to_numpy().reshape(table.layer.nunique(), -1)
     heads = grid.shape[1] - 1
     image = ax.imshow(grid, origin="lower", aspect="auto", **colours)
     ticks = list(range(0, max(1, heads - heads // 8), max(1, heads // 4)))
@@ -47,18 +47,14 @@ def _node_map(ax: Any, values: pd.Series, layers: int, **colours: Any) -> Any:
 
 def _count_map(ax: Any, table: pd.DataFrame, most: float) -> Any:
     """On a square-root scale, as MLPs have far more edges than heads."""
-    return _node_map(
-        ax, table.edges, table.layer.nunique(), cmap="Blues", norm=PowerNorm(0.5, 0, max(1, most))
-    )
+    return _node_map(ax, table, "edges", cmap="Blues", norm=PowerNorm(0.5, 0, max(1, most)))
 
 
 def _score_map(fig: Figure, ax: Any, table: pd.DataFrame) -> None:
     """The scale reaches the largest score of either sign. A square root keeps heads visible beside MLPs."""
     reach = float(table.score.abs().max()) or 1.0
     roots = (lambda x: np.sign(x) * np.sqrt(np.abs(x)), lambda x: np.sign(x) * np.square(x))
-    image = _node_map(
-        ax, table.score, table.layer.nunique(), cmap="RdBu", norm=FuncNorm(roots, -reach, reach)
-    )
+    image = _node_map(ax, table, "score", cmap="RdBu", norm=FuncNorm(roots, -reach, reach))
     marks = [float(f"{0.75 * reach * share:.1g}") for share in (-1, -0.25, 0, 0.25, 1)]
     fig.colorbar(image, ax=ax, label="Score of the node's output", location="top", ticks=marks, format="%g")
 
@@ -88,8 +84,7 @@ def circuit(results: Results, task: str) -> Figure:
     nodes = results["edges_by_node"]
     edges = results["connected_edges" if "connected_edges" in results else "strongest_edges"]
     fig = circuit_figure(nodes[nodes.task == task], edges[edges.task == task])
-    results.sign(fig, f"The circuit of {results.label(task)}")
-    return fig
+    return results.titled(fig, f"The circuit of {results.label(task)}")
 
 
 def shared(results: Results) -> Figure:
@@ -102,8 +97,7 @@ def shared(results: Results) -> Figure:
         ax.set_title(f"{titles.get(str(part), 'Both')}: {rows.part_edges.iloc[0]} edges")
         ax.label_outer()
     fig.colorbar(image, ax=axes, label=_EDGES_LABEL)
-    results.sign(fig, "What two circuits share")
-    return fig
+    return results.titled(fig, "What two circuits share")
 
 
 @dataclass(frozen=True)
@@ -164,18 +158,15 @@ def _curves(
             )
             for port, index in enumerate(own):
                 places[index][end] += NODE_WIDTH * 0.9 * ((port + 0.5) / len(own) - 0.5)
-    t = np.linspace(0, 1, 13)
     return [
-        np.concatenate(
-            [
-                np.column_stack(
-                    [a + (b - a) * t * t * (3 - 2 * t), row + NODE_HEIGHT / 2 + t * (1 - NODE_HEIGHT)]
-                )
-                for row, (a, b) in enumerate(pairwise(along), start=row_of[path[0]])
-            ]
-        )
+        np.concatenate([_bend(row, *ends) for row, ends in enumerate(pairwise(along), row_of[path[0]])])
         for path, along in zip(paths, places, strict=True)
     ]
+
+
+def _bend(row: int, a: float, b: float) -> NDArray:
+    t = np.linspace(0, 1, 13)
+    return np.column_stack([a + (b - a) * t * t * (3 - 2 * t), row + NODE_HEIGHT / 2 + t * (1 - NODE_HEIGHT)])
 
 
 def _draw_graph(ax: Any, edges: pd.DataFrame, layout: Layout) -> None:

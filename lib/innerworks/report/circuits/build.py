@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 import pandas as pd
-from matplotlib.figure import Figure
 
 from innerworks.circuits.study.controls import CONTROLS
 from innerworks.core.files import write_table
@@ -26,11 +25,11 @@ class _Report:
     def _sources(self) -> list[str]:
         return [(METRICS / f"{table}.csv").as_posix() for table in sorted(self.results.used)]
 
-    def figure(
-        self, name: str, title: str, caption: str, draw: Callable[[Results], Figure], needs: str = ""
-    ) -> None:
+    def figure(self, draw: Callable, title: str, caption: str, *, name: str = "", needs: str = "") -> None:
+        """Save `draw(results)` under `name`, by default the function's, unless the run lacks `needs`."""
         if needs and needs not in self.results:
             return
+        name = name or draw.__name__
         self.results.used = {"competence"}
         save(draw(self.results), self.root / PLOTS / name)
         path = (PLOTS / name).as_posix()
@@ -39,7 +38,8 @@ class _Report:
     def heat_map(self, name: str, title: str, caption: str) -> None:
         """A single task's overlap with itself says nothing, and its faithfulness is one number."""
         if len(self.results.tasks) > 1:
-            self.figure(name, title, caption, partial(overlap.heat_map, name=name, title=title), needs=name)
+            draw = partial(overlap.heat_map, name=name, title=title)
+            self.figure(draw, title, caption, name=name, needs=name)
         elif name.startswith(("faithfulness_", "necessity")) and name in self.results:
             columns = ["task", name.partition("_")[0], "low", "high", *["random"] * (name == "necessity")]
             self.summary(name, title, caption, lambda results: results[name][columns])
@@ -81,12 +81,11 @@ def _tasks(report: _Report) -> None:
             summaries.examples,
         )
     report.figure(
-        "competence",
+        overlap.competence,
         "Competence",
         "A task is solved if both intervals lie right of the dotted lines, and its answers have more than "
         "negligible probability. The circuit of an unsolved task means little, and its faithfulness may "
         "divide by almost zero.",
-        overlap.competence,
     )
 
 
@@ -97,25 +96,21 @@ def _overlap(report: _Report) -> None:
         "faithfulness", "Cross-task faithfulness", "Each row's circuit on each column's held-out pairs."
     )
     if len(results.tasks) > 2 and not results["clusters"].empty:  # two leaves can be joined in only one way
-        report.figure(
-            "dendrogram", "Clusters", "Ward's linkage of the faithfulness rows.", overlap.dendrogram
-        )
+        report.figure(overlap.dendrogram, "Clusters", "Ward's linkage of the faithfulness rows.")
     if results.has_test and results.groups:
         _group_test(report, *results.groups)
     report.figure(
-        "crossed_tests",
+        controls.crossed_tests,
         "Calculation or numbers?",
         "How much more the tasks that calculate overlap with each other than with tasks that involve "
         "numbers in the same way, and likewise for tasks that answer with a number. p is not corrected here.",
-        controls.crossed_tests,
         needs="crossed_tests",
     )
     report.figure(
-        "power",
+        controls.power,
         "What those tests can find",
         "Effects are planted in this run's matrices, under shuffled labels. The paper reports differences of "
         "0.3 in faithfulness and 0.04 in IoU, or more. With too few solved tasks a test finds nothing.",
-        controls.power,
         needs="power",
     )
 
@@ -125,9 +120,9 @@ def _papers_ten(report: _Report) -> None:
     report.results, report.section = PapersTen(every.folder), "The paper's ten tasks"
     for name, title in {"iou": "Structural overlap", "faithfulness": "Cross-task faithfulness"}.items():
         draw = partial(overlap.heat_map, name=name, title=f"{title} of the paper's ten")
-        report.figure(f"{name}_paper", title, "The paper's part of the matrix above.", draw)
+        report.figure(draw, title, "The paper's part of the matrix above.", name=f"{name}_paper")
     if not report.results["clusters"].empty:
-        report.figure("dendrogram_paper", "Clusters", "Of that part alone.", overlap.dendrogram)
+        report.figure(overlap.dendrogram, "Clusters", "Of that part alone.", name="dendrogram_paper")
     report.results = every
 
 
@@ -150,32 +145,28 @@ def _controls(report: _Report) -> None:
     report.section = "Controls"
     if report.results.has_test:
         report.figure(
-            "tests",
+            overlap.tests,
             "Group tests",
             "If tasks that answer with digits overlap as much as the first group's do, the answer's form may "
             "explain the result. A test for which there are too few tasks, or solved ones, is left out.",
-            overlap.tests,
         )
     report.figure(
-        "baselines",
+        controls.baselines,
         "Floors and ceilings",
         "Random circuits match a task's circuit by layer and edge type."
         + " The core holds the edges common to most circuits." * (len(report.results.tasks) > 1),
-        controls.baselines,
     )
-    report.figure("iou_by_size", "Overlap over size", "Means, at MIB's circuit sizes.", controls.iou_by_size)
+    report.figure(controls.iou_by_size, "Overlap over size", "Means, at MIB's circuit sizes.")
     report.figure(
-        "iou_by_pairs",
+        controls.iou_by_pairs,
         "Overlap over the number of pairs",
         "While a task's overlap with itself still rises, part of its circuit is chance.",
-        controls.iou_by_pairs,
         needs="iou_by_pairs",
     )
     report.figure(
-        "reworded",
+        controls.reworded,
         "Second wordings",
         "What a task shares with itself in other words is the ceiling for what it shares with another.",
-        controls.reworded,
         needs="reworded",
     )
     report.heat_map(
@@ -187,17 +178,15 @@ def _controls(report: _Report) -> None:
         for name, (title, caption) in control.page_tables.items():
             report.table(name, title, caption)
     report.figure(
-        "faithfulness_by_size",
+        controls.faithfulness_by_size,
         "Faithfulness over size",
         "CPR is the area under the signed curve, and CMD the area between the absolute curve and 1.",
-        controls.faithfulness_by_size,
         needs="areas",
     )
     report.figure(
-        "scorers",
+        controls.scorers,
         "Scorers against exact patching",
         "The exact effect is the fall in the clean metric when one edge alone is corrupted.",
-        controls.scorers,
         needs="scorers",
     )
     report.table("verification", "Check of the engine", "A few pairs' scores against TransformerLens hooks.")
@@ -207,15 +196,13 @@ def _controls(report: _Report) -> None:
 def _circuits(report: _Report) -> None:
     report.section = "Circuits"
     if len(report.results.tasks) > 1:
-        report.figure(
-            "shared", "What two circuits share", "Each edge counts at both of its ends.", anatomy.shared
-        )
+        report.figure(anatomy.shared, "What two circuits share", "Each edge counts at both of its ends.")
     for task in report.results.tasks:
         report.figure(
-            f"circuit_{task}",
+            partial(anatomy.circuit, task=task),
             f"The circuit of {report.results.label(task)}",
             "Left: every head and MLP. Right: the circuit's strongest edges, running upwards.",
-            partial(anatomy.circuit, task=task),
+            name=f"circuit_{task}",
         )
 
 

@@ -47,8 +47,7 @@ def baselines(results: Results) -> Figure:
     right.set_xlim(0, 1)
     results.label_axis(left.yaxis, results.tasks)
     left.invert_yaxis()
-    results.sign(fig, "Floors and ceilings")
-    return fig
+    return results.titled(fig, "Floors and ceilings")
 
 
 def iou_by_size(results: Results) -> Figure:
@@ -67,8 +66,7 @@ def iou_by_size(results: Results) -> Figure:
     ax.set(xscale="log", xlabel="Circuit size, of all edges", ylabel="Mean IoU", ylim=(0, 1.02))
     ax.xaxis.set_major_formatter(_PERCENT)
     ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-    results.sign(fig, "Overlap over circuit size")
-    return fig
+    return results.titled(fig, "Overlap over circuit size")
 
 
 def faithfulness_by_size(results: Results) -> Figure:
@@ -92,8 +90,7 @@ def faithfulness_by_size(results: Results) -> Figure:
         ax.tick_params(labelbottom=True)
         ax.xaxis.set_major_formatter(_PERCENT)
         ax.legend(fontsize=8, loc="upper center", bbox_to_anchor=(0.5, -0.12), handlelength=1)
-    results.sign(fig, "Own-task faithfulness over circuit size, by absolute and by signed score")
-    return fig
+    return results.titled(fig, "Own-task faithfulness over circuit size, by absolute and by signed score")
 
 
 def scorers(results: Results) -> Figure:
@@ -117,8 +114,7 @@ def scorers(results: Results) -> Figure:
         ax.set_title(f"{name}: Pearson {pooled.pearson:.2f}, Spearman {pooled.spearman:.2f}")
         ax.set_xlabel("Exact effect")
     axes[0].set_ylabel("Score")
-    results.sign(fig, "Scores against exact patching of sampled edges")
-    return fig
+    return results.titled(fig, "Scores against exact patching of sampled edges")
 
 
 def iou_by_pairs(results: Results) -> Figure:
@@ -137,8 +133,7 @@ def iou_by_pairs(results: Results) -> Figure:
     ax.minorticks_off()
     if means[list(lines)].notna().any(axis=None):
         ax.legend(loc="lower center", bbox_to_anchor=(0.5, 1), ncols=2)
-    results.sign(fig, "Overlap over the number of pairs")
-    return fig
+    return results.titled(fig, "Overlap over the number of pairs")
 
 
 def reworded(results: Results) -> Figure:
@@ -162,8 +157,7 @@ def reworded(results: Results) -> Figure:
     axes[1].set_xlim(np.clip(axes[1].get_xlim(), -1, 2))
     results.label_axis(axes[0].yaxis, tasks)
     axes[0].invert_yaxis()
-    results.sign(fig, "Each task against itself in other words")
-    return fig
+    return results.titled(fig, "Each task against itself in other words")
 
 
 def crossed_tests(results: Results) -> Figure:
@@ -194,8 +188,8 @@ def crossed_tests(results: Results) -> Figure:
         )
         ax.set(xlabel=label, ylim=(len(measures) - 0.5, -0.5))
     axes.flat[0].legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
-    results.sign(fig, f"Calculation or numbers? Over {table.tasks.iloc[0]} tasks, with exact 90% intervals")
-    return fig
+    title = f"Calculation or numbers? Over {table.tasks.iloc[0]} tasks, with exact 90% intervals"
+    return results.titled(fig, title)
 
 
 def power(results: Results) -> Figure:
@@ -210,5 +204,4 @@ def power(results: Results) -> Figure:
         ax.set(xlabel=f"Planted effect on {label}", ylim=(-0.02, 1.02))
     axes[0].set_ylabel("Share of simulations with p at most 0.05")
     axes[1].legend(loc="lower right", bbox_to_anchor=(1, 1), fontsize=8)
-    results.sign(fig, "Power of the exact tests")
-    return fig
+    return results.titled(fig, "Power of the exact tests")

@@ -30,8 +30,7 @@ def competence(results: Results) -> Figure:
         axes[0].legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     results.label_axis(axes[0].yaxis, results.tasks)
     axes[0].invert_yaxis()
-    results.sign(fig, "Competence, with 95% intervals")
-    return fig
+    return results.titled(fig, "Competence, with 95% intervals")
 
 
 def heat_map(results: Results, name: str, title: str) -> Figure:
@@ -70,8 +69,7 @@ def heat_map(results: Results, name: str, title: str) -> Figure:
         scale = "Faithfulness" + ("" if by == "none" else f", each {by} over its diagonal")
         ax.set(xlabel="Evaluated on", ylabel="Circuit of")
     fig.colorbar(image, label=scale, shrink=0.8)
-    results.sign(fig, title)
-    return fig
+    return results.titled(fig, title)
 
 
 def dendrogram(results: Results) -> Figure:
@@ -85,8 +83,7 @@ def dendrogram(results: Results) -> Figure:
     # scipy puts leaf i at 5 + 10 i.
     results.label_axis(ax.yaxis, leaves, 5 + 10 * np.arange(len(leaves)))
     ax.set(xlabel="Ward distance between rows of the faithfulness matrix", xlim=(0, None))
-    results.sign(fig, "Circuits, clustered by what they can do")
-    return fig
+    return results.titled(fig, "Circuits, clustered by what they can do")
 
 
 def _p(value: float) -> str:
@@ -117,5 +114,4 @@ def tests(results: Results) -> Figure:
         ax.grid(axis="y", color="0.92")
     axes[0].legend(ncols=2, loc="lower center", bbox_to_anchor=(0.5, 1))
     which = ", over all tasks and over solved ones" * bool((table.tasks == "solved").any())
-    results.sign(fig, f"Overlap within and between groups{which}")
-    return fig
+    return results.titled(fig, f"Overlap within and between groups{which}")

@@ -90,8 +90,8 @@ class Results:
         for text, task in zip(axis.get_ticklabels(), tasks, strict=True):
             text.set_fontweight("bold" if self.in_first_group(task) else "normal")
 
-    def sign(self, fig: Figure, title: str) -> None:
-        """Give a figure its title, the model's name and the key to its marks."""
+    def titled(self, fig: Figure, title: str) -> Figure:
+        """Give a figure its title, the model's name and the key to its marks, and return it."""
         model = read_json(self.folder / "model.json", "model-source")["id"].rstrip("/").rpartition("/")[2]
         unsolved = [task.replace("_", " ") for task in self.tasks if not self.competence.solved[task]]
         bold = any(text.get_fontweight() == "bold" for text in fig.findobj(Text))
@@ -104,6 +104,7 @@ class Results:
             key += "  * The model prefers the right of two answers, but its own is mostly wrong."
         fig.suptitle(f"{title} ({model})", fontsize=11)
         fig.supxlabel(key.strip(), fontsize=8, wrap=True)
+        return fig
 
 
 class PapersTen(Results):

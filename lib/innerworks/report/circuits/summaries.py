@@ -7,13 +7,11 @@ from typing import Any
 import pandas as pd
 
 from innerworks.circuits.study.params import PAPER_TASKS
+from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.report.circuits.results import SCORED_TEXT, Results
 
 _ANSWER_LENGTH = 24
-_PAPER_GROUPS = {
-    "calculation": {"arithmetic", "arithmetic_words", "formula_bracketing", "word_problem"},
-    "language": {"spell_out", "to_formula", "sentence_bracketing", "agreement", "pronoun", "hypernym"},
-}
+PAPER_GROUPS = ("calculation", "language")
 """The paper's groups, in the order in which it compares them."""
 _BUILT_IN_SOURCES = {"generated", "GSM-Plus"}
 _COLUMNS = [f"{m}.{key}" for m in ("faithfulness", "iou") for key in ("calc_lang", "calc_calc", "p")]
@@ -105,12 +103,14 @@ def published_applies(results: Results) -> bool:
     return is_the_papers_comparison(results.groups, groups.to_dict(), sources.to_dict())
 
 
+def _group_tests(results: Results) -> pd.DataFrame:
+    tests = results["tests"].query(f"variant == {results.scorer!r} and grouping == 'group'")
+    return tests[tests.measure.isin(["faithfulness", "iou"])]
+
+
 def group_test(results: Results, *, published: bool = False) -> pd.DataFrame:
     """Make this run's Table 2: over all tasks, and over the solved ones where those give a test too."""
-    tests = results["tests"].query(
-        f"variant == {results.scorer!r} and grouping == 'group' and measure in ['faithfulness', 'iou'] "
-        "and n_within > 0 and n_between > 0"
-    )
+    tests = _group_tests(results).query("n_within > 0 and n_between > 0")
     between, within = ("calc_lang", "calc_calc") if published else ("between", "within")
     names = {"between": between, "within": within, "p": "p", "p_exact": "p_exact"}
     ours = [
@@ -143,9 +143,7 @@ def as_text(results: Results) -> str:
             matrix = pd.DataFrame(values, results.tasks, results.tasks).map(_number)
             parts.append(f"{title}\n{matrix.to_string()}")
     if results.has_test and results.groups:
-        tests = results["tests"].query(
-            f"variant == {results.scorer!r} and grouping == 'group' and tasks == 'all'"
-        )
+        tests = _group_tests(results).query("tasks == 'all'")
         tests = tests.set_index("measure").loc[["faithfulness", "iou"], ["within", "between", "p", "p_exact"]]
         text = tests.rename_axis(None).to_string(na_rep="n/a", float_format="{:.3g}".format)
         title = "Overlap within {}, and between it and {} (faithfulness over its diagonal)"
@@ -162,11 +160,9 @@ def is_the_papers_comparison(
         groups: Each task's group.
         sources: Where each task's pairs came from. A user's file may bear a built-in task's name.
     """
-    members = {name: {task for task, group in groups.items() if group == name} for name in _PAPER_GROUPS}
-    built_in = all(
-        sources.get(task) in _BUILT_IN_SOURCES for tasks in _PAPER_GROUPS.values() for task in tasks
-    )
-    return compared == tuple(_PAPER_GROUPS) and members == _PAPER_GROUPS and built_in
+    members = {task: group for task, group in groups.items() if group in PAPER_GROUPS}
+    built_in = all(sources.get(task) in _BUILT_IN_SOURCES for task in PAPER_TASKS)
+    return compared == PAPER_GROUPS and built_in and members == {t: TASKS[t].group for t in PAPER_TASKS}
 
 
 def _title(row: Mapping[Any, Any]) -> str:
@@ -181,9 +177,7 @@ def _ours(row: Mapping[Any, Any]) -> str:
 def claims_caption(results: Results) -> str:
     """Say which tasks the model mostly gets wrong, and by what rule the claims are judged."""
     wrong = [f"{task} ({results.competence.top_1[task]:.0%})" for task in results.mostly_wrong]
-    rule = (
-        _RULE if results.scorer == "eap-ig" else f"The scorer is {results.scorer}, not the paper's. {_RULE}"
-    )
+    rule = f"The scorer is {results.scorer}, not the paper's. " * (results.scorer != "eap-ig") + _RULE
     if not wrong:
         return rule
     return (

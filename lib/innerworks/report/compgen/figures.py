@@ -30,7 +30,7 @@ class Drawing:
     source: str
     draw: Callable[[pd.DataFrame], Figure]
     rows: pd.DataFrame
-    section: str = "Controls"
+    section: str = "Results"
 
 
 def drawings(results: Results) -> Iterator[Drawing]:
@@ -62,7 +62,6 @@ def _drawings(results: Results) -> Iterator[Drawing]:
             "categories",
             category_chart,
             whole,
-            "Results",
         )
     for pattern in results["accuracy"]["pattern"].dropna().unique():
         yield from _paper(results, pattern)
@@ -74,11 +73,10 @@ def _drawings(results: Results) -> Iterator[Drawing]:
         "loss",
         Chart("epoch", "model", "Epoch", "loss", "Loss", rows="model", top=None).lines,
         results["loss"].assign(model="base"),
-        "Results",
     )
-    yield from _mask_controls(results)
-    yield from _erasure_controls(results)
-    yield from _budgets(results.get("sweep", pd.DataFrame()))
+    sweep = results.get("sweep", pd.DataFrame())
+    for control in (*_mask_controls(results), *_erasure_controls(results), *_budgets(sweep)):
+        yield replace(control, section="Controls")
 
 
 def _of_pattern(rows: pd.DataFrame, pattern: str) -> pd.DataFrame:
@@ -107,7 +105,6 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
         "scrubbing",
         Chart("concept", "model", _ERASED, "gen", _GENERALISATION).bars,
         scrubbed[scrubbed["progress"] == 1],
-        "Results",
     )
     accuracy = _of_pattern(results["accuracy"], pattern).query("model in ('base', 'subnetwork')")
     if accuracy["progress"].nunique() == 1:
@@ -120,7 +117,6 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
         accuracy.assign(
             line=accuracy["model"].map(display_name) + ", " + accuracy["split"].map(display_name).str.lower()
         ),
-        "Results",
     )
     subnetworks = scrubbed[scrubbed["model"] == "subnetwork"]
     kinds = [
@@ -134,7 +130,6 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
         "scrubbing",
         Chart("epoch", "line", "Epoch", "gen", _GENERALISATION, rows="kind").lines,
         rows,
-        "Results",
     )
 
 
@@ -151,7 +146,6 @@ def _breakdowns(breakdown: pd.DataFrame) -> Iterator[Drawing]:
                 "breakdown",
                 Chart("value", "model", label).bars,
                 part,
-                "Results",
             )
 
 

@@ -1,6 +1,6 @@
 """Tables for reading: Table 2 beside the published values, the verdicts, and summaries of the controls."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any
 
 import pandas as pd
@@ -74,32 +74,27 @@ def corpus(measures: pd.DataFrame) -> pd.DataFrame:
     return wide.round(1).reset_index().rename_axis(columns=None)
 
 
-def _title(row: Mapping[Any, Any]) -> str:
-    return f"{row['claim']}. {row['text']}"
-
-
-def _subject(row: Mapping[Any, Any]) -> str:
-    return f"{display_name(row['task'])}, {display_name(row['pattern'])}"
-
-
-def _ours(row: Mapping[Any, Any]) -> str:
-    if pd.isna(row["ours"]):
-        return ""
-    return f"{row['ours']:.1f}" + ("" if pd.isna(row["deviation"]) else f" ± {row['deviation']:.1f}")
-
-
-def _verdict(row: Mapping[Any, Any]) -> str:
-    return row["verdict"] + (f" ({_ours(row)})" if _ours(row) else "")
+def _worded(claims: pd.DataFrame) -> Iterator[dict[Any, Any]]:
+    """Each row of the table `claims`, with the texts that the three tables of verdicts share."""
+    for row in claims.to_dict("records"):
+        deviation = "" if pd.isna(row["deviation"]) else f" ± {row['deviation']:.1f}"
+        ours = "" if pd.isna(row["ours"]) else f"{row['ours']:.1f}{deviation}"
+        yield row | {
+            "title": f"{row['claim']}. {row['text']}",
+            "subject": f"{display_name(row['task'])}, {display_name(row['pattern'])}",
+            "ours": ours,
+            "outcome": row["verdict"] + (f" ({ours})" if ours else ""),
+        }
 
 
 def claims_overview(claims: pd.DataFrame) -> pd.DataFrame:
     """List each claim and pattern, with each task's verdict and measure beside the published one."""
     rows: dict[tuple[str, str], dict[str, str]] = {}
-    for row in claims.to_dict("records"):
-        start = {"Claim": _title(row), "Pattern": display_name(row["pattern"])}
+    for row in _worded(claims):
+        start = {"Claim": row["title"], "Pattern": display_name(row["pattern"])}
         shown = rows.setdefault((row["claim"], row["pattern"]), start)
         task = display_name(row["task"])
-        shown |= {task: _verdict(row), f"{task}, published": row["published"]}
+        shown |= {task: row["outcome"], f"{task}, published": row["published"]}
     return pd.DataFrame(rows.values())
 
 
@@ -107,16 +102,16 @@ def verdicts(claims: pd.DataFrame) -> pd.DataFrame:
     """Show how each verdict was reached, with a row per claim, pattern and task."""
     return pd.DataFrame(
         {
-            "Claim": _title(row),
-            "Of": _subject(row),
+            "Claim": row["title"],
+            "Of": row["subject"],
             "Verdict": row["verdict"] + ("" if pd.isna(row["reason"]) else f": {row['reason']}"),
             "Measure": row["measure"],
             "Published": row["published"],
-            "Ours": _ours(row),
-            "Interval": "" if pd.isna(row["ours"]) else f"{row['low']:.1f} to {row['high']:.1f}",
+            "Ours": row["ours"],
+            "Interval": f"{row['low']:.1f} to {row['high']:.1f}" if row["ours"] else "",
             "Controls": row["control"],
         }
-        for row in claims.to_dict("records")
+        for row in _worded(claims)
     )
 
 
@@ -124,10 +119,10 @@ def verdicts_by_run(runs: Mapping[str, pd.DataFrame]) -> pd.DataFrame:
     """Set several runs' tables of claims side by side: a column per run, with each verdict and measure."""
     rows: dict[tuple[str, ...], dict[str, str]] = {}
     for label, claims in runs.items():
-        for row in claims.to_dict("records"):
-            start = {"claim": _title(row), "of": _subject(row), "published": row["published"]}
+        for row in _worded(claims):
+            start = {"claim": row["title"], "of": row["subject"], "published": row["published"]}
             shown = rows.setdefault((row["claim"], row["pattern"], row["task"]), start)
-            shown[label] = _verdict(row)
+            shown[label] = row["outcome"]
     return pd.DataFrame([rows[key] for key in sorted(rows)], columns=["claim", "of", "published", *runs])
 
 
