@@ -1,6 +1,6 @@
 """Circuits by name and by size, their algebra, and the same questions from the command line."""
 
-import signal
+from unittest.mock import Mock
 
 import numpy as np
 import pytest
@@ -153,7 +153,7 @@ def test_an_interrupted_run_is_taken_up_only_with_the_same_metric(command, tmp_p
     file, options = tmp_path / "f.py", "--metric f.py:score --steps 2"
     file.write_text(METRIC)
     with monkeypatch.context() as interrupted:
-        interrupted.setattr(standalone, "summarise", lambda study: signal.raise_signal(signal.SIGINT))
+        interrupted.setattr(standalone, "summarise", Mock(side_effect=KeyboardInterrupt))
         assert "attributing" in command(options)
     assert (tmp_path / "out/evaluation").exists() and not (tmp_path / "out/metrics").exists()
 
