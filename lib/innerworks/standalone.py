@@ -15,8 +15,9 @@ from pydantic import TypeAdapter, ValidationError
 
 from innerworks.analysis.circuits.summary import summarise
 from innerworks.circuits.backends.base import Model
+from innerworks.circuits.methods.batching import Batcher
 from innerworks.circuits.methods.preview import preview
-from innerworks.circuits.metrics import OfLogits, choose_metric
+from innerworks.circuits.metrics import OfLogits
 from innerworks.circuits.models.pinning import PinnedModel
 from innerworks.circuits.pairs import Pair
 from innerworks.circuits.study import params as schema
@@ -253,11 +254,13 @@ def run_circuits(
     if edges is not None:
         params = params.model_copy(update={"share": _share_of(edges, loaded.graph.edges)})
     check_against_graph(params, loaded.graph)
-    halves = {}
+    halves, facts = {}, []
     for name, rows in tasks.items():  # a bad pair is named before anything is written
         with _warning_once(name):
             fitted = fit_to_model(rows, params.own_tasks[name], loaded.tokenizer, loaded.max_tokens)
-            chosen = choose_metric(loaded.align(fitted), None if metric == "auto" else metric)
+            batcher = Batcher(loaded, fitted, None if metric == "auto" else metric)
+            chosen = batcher.metric
+            facts.append(batcher.facts())
             examples = summaries.legible(
                 preview(loaded, fitted[:_PREVIEWED]).head(_SHOWN), prompt_length=90 if chat else 40
             )
@@ -266,7 +269,7 @@ def run_circuits(
 
     shown = _as_yaml_keys(params) | ({"metric": chosen.name} if own_metric else {})
     contents = [(name, pairs.source["sha256"]) for name, pairs in halves.items()]
-    _claim_folder(out, fingerprint(asdict(loaded.identity), shown, contents, metric))
+    _claim_folder(out, fingerprint(facts, shown, contents))
     study = Study.in_folder(params, out)
     pinned.save(study.model)
     for name, pairs in halves.items():

@@ -171,6 +171,17 @@ def test_a_metric_that_differs_only_on_large_logits_takes_up_no_unfinished_work(
     np.testing.assert_array_equal(scores(4, tmp_path), scores(4, None))
 
 
+def test_a_change_to_a_file_that_the_metric_reads_takes_up_no_unfinished_work(llama, pairs, tmp_path):
+    def scores(token):
+        (tmp_path / "token").write_text(token)
+        return circuits.attribute(llama, pairs, metric=metric, checkpoint=tmp_path / "kept").values
+
+    def metric(logits, _):
+        return logits[:, int((tmp_path / "token").read_text())]
+
+    assert not np.array_equal(scores("5"), scores("6"))
+
+
 @pytest.mark.skipif(not torch.cuda.is_available(), reason="needs a GPU")
 @pytest.mark.parametrize("family", ["gpt2", "llama", "qwen2", "qwen3"])
 @pytest.mark.parametrize(("dtype", "tolerance"), [(torch.float32, 1e-3), (torch.bfloat16, 0.15)])

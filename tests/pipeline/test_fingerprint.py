@@ -3,6 +3,7 @@
 import subprocess
 import sys
 from functools import partial
+from types import ModuleType
 
 import numpy as np
 import pytest
@@ -13,7 +14,7 @@ from hypothesis import strategies as st
 from innerworks.core.fingerprint import fingerprint
 
 METRIC = """
-import torch
+import functools, torch
 LIMIT, WEIGHTS = 50, torch.ones(3)
 
 class Scale:
@@ -21,8 +22,13 @@ class Scale:
     def __call__(self, x):
         return self.factor * x * 2
 
+@functools.cache
+def margin():
+    return 7
+
+@torch.no_grad()
 def bounded(x, low=-50):
-    return x.clamp(low, LIMIT)
+    return x.clamp(low, LIMIT + margin())
 
 def score(logits, pairs):
     return Scale()(bounded(logits))[:, :3] @ WEIGHTS + sum(0.5 for _ in pairs) if pairs else score(0, [0])
@@ -43,6 +49,7 @@ def defined(text):
         ("x.clamp", "x.clip"),
         (":3]", "-3:]"),
         ("0.5", "0.25"),
+        ("return 7", "return 8"),
         ("x * 2", "x / 2"),
         ("1.0", "1.5"),
     ],
@@ -67,6 +74,16 @@ def test_closures_partials_and_modules_count_by_their_values():
     assert fingerprint(torch.nn.Linear(2, 2)) != fingerprint(torch.nn.Linear(2, 2))
 
 
+def test_a_helper_counts_through_any_chain_of_the_users_own_modules():
+    def through_modules(text):
+        outer, inner = ModuleType("mine"), ModuleType("mine.inner")
+        outer.inner, inner.outer, inner.score = inner, outer, defined(text)
+        return eval(compile("lambda x: outer.inner.score(x)", "mine.py", "eval"), {"outer": outer})
+
+    same, again, other = map(through_modules, (METRIC, METRIC, METRIC.replace("= 50", "= 4")))
+    assert fingerprint(same) == fingerprint(again) != fingerprint(other)
+
+
 def test_another_process_gets_the_same_fingerprint():
     lines = [METRIC, "from innerworks.core.fingerprint import *", "print(fingerprint(score, {'a', 'b'}))"]
     code = "\n".join(lines)
@@ -79,3 +96,8 @@ def test_weights_count_by_their_bytes_whatever_their_layout(order, dtype):
     weight = torch.arange(32.0).view(4, 8).to(dtype)
     assert fingerprint(weight.T.contiguous().T) == fingerprint(weight) != fingerprint(weight.view(8, 4))
     assert (fingerprint(weight[:, order]) == fingerprint(weight)) == (order == list(range(8)))
+
+
+def test_a_view_of_one_element_or_none_counts_as_its_copy():
+    for view in (torch.arange(8.0)[None, :][:, 5], torch.tensor(5.0), torch.ones(3, 4)[:0, 1]):
+        assert fingerprint(view) == fingerprint(torch.tensor(view.tolist())) != fingerprint(torch.ones(1))

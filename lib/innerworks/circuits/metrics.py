@@ -49,6 +49,8 @@ class Metric:
     measure: Callable[[Unembedding, Tensor, Answers], Tensor]
     """From the last tokens' residuals after the final norm, [B, d], to [B]."""
     compares_with_clean: bool = False
+    of_logits: "OfLogits | None" = None
+    """The user's function, if the metric is one."""
 
 
 OfLogits = Callable[[Tensor, Sequence[AlignedPair]], Tensor]
@@ -92,7 +94,7 @@ def _of_logits(function: OfLogits) -> Metric:
             raise InputError(f"The metric {name} has no gradient at the logits, so it cannot score edges.")
         return values.float()
 
-    return Metric(name, lambda model, x, answers: checked(model.logits(x), answers.pairs))
+    return Metric(name, lambda model, x, answers: checked(model.logits(x), answers.pairs), False, checked)
 
 
 def choose_metric(pairs: Sequence[AlignedPair], wanted: WantedMetric = None) -> Metric:

@@ -16,10 +16,7 @@ from typing import Any
 import xxhash
 
 # This package counts as installed wherever it lies: DVC watches its code.
-_LIBRARY_FOLDERS = (
-    *map(sysconfig.get_path, ("stdlib", "purelib", "platlib")),
-    str(Path(__file__).parents[1]),
-)
+_LIBRARY_FOLDERS = (sysconfig.get_path("stdlib"), str(Path(__file__).parents[1]))
 
 
 def fingerprint(*facts: object) -> str:
@@ -40,7 +37,8 @@ def _described(value: Any, within: tuple[int, ...]) -> Any:
     describe = partial(_described, within=(*within, id(value)))
     torch = sys.modules.get("torch")  # without it there are no tensors, and importing it takes seconds
     if torch and isinstance(value, torch.Tensor):
-        data = b"" if value.is_meta else value.detach().cpu().contiguous().view(-1).view(torch.uint8).numpy()
+        flat = value.detach().contiguous().as_strided((value.numel(),), (1,))
+        data = b"" if value.is_meta else flat.cpu().view(torch.uint8).numpy()
         return [str(value.dtype), list(value.shape), xxhash.xxh3_128_hexdigest(data)]
     if isinstance(value, Mapping):
         return sorted(([repr(key), describe(item)] for key, item in value.items()), key=lambda pair: pair[0])
@@ -64,23 +62,32 @@ def _parts(value: Any) -> Iterator[Any]:
     elif isinstance(value, FunctionType):
         yield from (value.__qualname__, [cell.cell_contents for cell in value.__closure__ or ()])
         if not _is_installed(value.__code__.co_filename):
-            names = sorted(set(_names_in(value.__code__)) & value.__globals__.keys())
             yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
-            yield {name: value.__globals__[name] for name in names}
+            yield _named(set(_names_in(value.__code__)), value.__globals__)
     elif isinstance(value, ModuleType):
-        file = getattr(value, "__file__", None)
-        yield Path(file).read_bytes().hex() if file and not _is_installed(file) else value.__name__
+        yield value.__name__
     elif isinstance(value, type):
         yield value.__qualname__
-        for base in filter(_is_own_class, value.__mro__):
+        for base in filter(_is_own, value.__mro__):
             yield {name: part for name, part in vars(base).items() if callable(part) or name[:1] != "_"}
+    elif hasattr(type(value), "cache_info"):  # what `functools.cache` makes of a function
+        yield value.__wrapped__
     elif hasattr(value, "__array__"):
         yield value.__array__().tolist()
-    elif _is_own_class(type(value)) and hasattr(value, "__dict__"):
+    elif _is_own(type(value)) and hasattr(value, "__dict__"):
         yield from (type(value), vars(value))
     else:
         yield re.sub(r" at 0x[0-9a-f]+", "", repr(value))
         yield value.state_dict() if hasattr(value, "state_dict") else None
+
+
+def _named(names: set[str], scope: Mapping[str, Any], inside: tuple[ModuleType, ...] = ()) -> dict[str, Any]:
+    """The values of these names in a scope, and in those modules of the user's own that they lead to."""
+    found = {name: scope[name] for name in names if name in scope}
+    for name, value in found.items():
+        if isinstance(value, ModuleType) and value not in inside and _is_own(value):
+            found[name] = _named(names, vars(value), (*inside, value))
+    return found
 
 
 def _names_in(code: CodeType) -> Iterator[str]:
@@ -91,10 +98,11 @@ def _names_in(code: CodeType) -> Iterator[str]:
 
 
 def _is_installed(file: str) -> bool:
-    return file.startswith(_LIBRARY_FOLDERS)
+    return file.startswith(_LIBRARY_FOLDERS) or bool(re.search(r"(site|dist)-packages", file))
 
 
-def _is_own_class(kind: type) -> bool:
-    """Whether the user wrote it: it is neither built in nor part of an installed library."""
-    file = getattr(sys.modules.get(kind.__module__), "__file__", None) or ""
-    return kind.__module__.partition(".")[0] not in sys.stdlib_module_names and not _is_installed(file)
+def _is_own(thing: type | ModuleType) -> bool:
+    """Whether the user wrote this class or module: it is neither built in nor of an installed library."""
+    name = thing.__name__ if isinstance(thing, ModuleType) else thing.__module__
+    file = getattr(sys.modules.get(name), "__file__", None) or ""
+    return name.partition(".")[0] not in sys.stdlib_module_names and not _is_installed(file)

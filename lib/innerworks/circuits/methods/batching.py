@@ -97,18 +97,25 @@ class Batcher:
             tokens += lengths[index]
         return batches
 
+    def facts(self) -> tuple[object, ...]:
+        """What tells this model, these pairs and this metric from any others, for a `fingerprint`."""
+        model, metric, values = self.model, self.metric, []
+        if metric.of_logits:  # its values show a change that its code does not, as in a file that it reads
+            random, words = torch.Generator().manual_seed(0), len(model.hf.get_input_embeddings().weight)
+            logits = 10 * torch.randn(1, words, generator=random).to(model.device)
+            values = [metric.of_logits(logits.clone(), [pair]) for pair in self.pairs]
+        # The text of the modules shows an activation function that the user has swapped.
+        settings = model.backend, model.dtype, model.hf.config.to_json_string(), repr(model.hf)
+        return model.identity.weights, settings, self.pairs, metric.name, metric.measure, values
+
     def own_part(self, checkpoint: Resumable, *work: object, shared: bool = False) -> Checkpoint:
-        """The part of a checkpoint for this model, these pairs, this `work` on them, and this worker.
+        """The part of a checkpoint for these `facts`, this `work` on them, and this worker.
 
         Workers that all hold the same state have one `shared` part.
         """
-        checkpoint, model = Checkpoint.of(checkpoint), self.model
-        if checkpoint.path is None:
+        if (checkpoint := Checkpoint.of(checkpoint)).path is None:
             return checkpoint
-        # The text of the modules shows an activation function that the user has swapped.
-        settings = model.backend, model.dtype, model.hf.config.to_json_string(), repr(model.hf)
-        measured = self.metric.name, self.metric.measure
-        part = checkpoint.keyed(model.identity.weights, settings, self.pairs, measured, work, workers.count())
+        part = checkpoint.keyed(self.facts(), work, workers.count())
         return part if shared else part.child(f"worker-{workers.rank()}")
 
 
