@@ -141,6 +141,7 @@ def _switch(text: str) -> tuple[str, object]:
 def _own_function(text: str) -> Callable[..., Any]:
     """Run FILE.py, and take its FUNCTION."""
     file, _, name = text.rpartition(":")
+    sys.path.append(str(Path(file).resolve().parent))  # so that it can import the modules beside it
     if not callable(function := runpy.run_path(file).get(name)):
         raise InputError(f"{file} defines no function {name!r}.")
     return function

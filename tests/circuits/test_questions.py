@@ -1,5 +1,6 @@
 """Circuits by name and by size, their algebra, and the same questions from the command line."""
 
+import sys
 from unittest.mock import Mock
 
 import numpy as np
@@ -164,6 +165,13 @@ def test_an_interrupted_run_is_taken_up_only_with_the_same_metric(command, tmp_p
     file.write_text(METRIC)
     output = command(options)
     assert "The page is" in output and "attributing" not in output
+
+
+def test_a_metric_file_can_import_a_module_beside_it(command, tmp_path, monkeypatch):
+    monkeypatch.setattr("sys.path", [path for path in sys.path if path not in ("", ".")])
+    (tmp_path / "my_token.py").write_text("TOKEN = 3")
+    (tmp_path / "f.py").write_text("import my_token\nscore = lambda logits, pairs: logits[:, my_token.TOKEN]")
+    assert "The page is" in command("--metric f.py:score --steps 1")
 
 
 def test_an_interrupted_run_is_not_taken_up_with_rearranged_weights(command, random_hf, monkeypatch):

@@ -154,3 +154,9 @@ def test_a_pattern_is_scrubbed_on_its_own_sentences_in_the_chosen_scheme(corpus)
         assert analysis.labelled == {"scrub": own, "scrub_test": corpus["scrub_test"]}
         ranks[scheme] = analysis.erase(Network(model), "constituency.iobj-mod", {})["sites"][0]["rank"]
     assert ranks == {"authors": 3, "nested": 5}  # a chain's phrases all end at one word
+
+
+def test_labels_may_be_an_array_as_label_matrix_gives(trained, letters):
+    _, words, labels = letters
+    ours, theirs = (fit_scrubber(Network(trained), words, given) for given in (labels.numpy(), labels))
+    assert torch.equal(ours.erasers[-1].P, theirs.erasers[-1].P)

@@ -101,3 +101,22 @@ def test_weights_count_by_their_bytes_whatever_their_layout(order, dtype):
 def test_a_view_of_one_element_or_none_counts_as_its_copy():
     for view in (torch.arange(8.0)[None, :][:, 5], torch.tensor(5.0), torch.ones(3, 4)[:0, 1]):
         assert fingerprint(view) == fingerprint(torch.tensor(view.tolist())) != fingerprint(torch.ones(1))
+
+
+HOLDERS = [
+    "class A:\n _k = 50\nx = A()",
+    "class A:\n @functools.cached_property\n def k(self): return 50\nx = A()",
+    "class A(typing.NamedTuple):\n n: int\n def k(self): return 50\nx = A(1)",
+    "class A:\n __slots__ = ()\n def k(self): return 50\nx = A()",
+    "x = types.SimpleNamespace(k=lambda: 50)",
+    "x = numpy.vectorize(lambda n: 50)",
+    "x = torch.tensor([0.0, 50]).to_sparse()",
+    "def make():\n if False: later = 1\n return lambda: later + 50\nx = make()",
+]
+
+
+@pytest.mark.parametrize("holder", HOLDERS)
+def test_a_constant_counts_wherever_it_is_held(holder):
+    text = f"import functools, numpy, torch, types, typing\n{holder}\nscore = lambda: x"
+    same, again, other = (fingerprint(defined(t)) for t in (text, text, text.replace("50", "4")))
+    assert same == again != other

@@ -8,9 +8,10 @@ import re
 import sys
 import sysconfig
 from collections.abc import Iterator, Mapping
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
-from types import CodeType, FunctionType, MethodType, ModuleType
+from types import CellType, CodeType, FunctionType, MethodType, ModuleType
 from typing import Any
 
 import xxhash
@@ -37,13 +38,13 @@ def _described(value: Any, within: tuple[int, ...]) -> Any:
     describe = partial(_described, within=(*within, id(value)))
     torch = sys.modules.get("torch")  # without it there are no tensors, and importing it takes seconds
     if torch and isinstance(value, torch.Tensor):
-        flat = value.detach().contiguous().as_strided((value.numel(),), (1,))
+        flat = value.detach().to_dense().contiguous().as_strided((value.numel(),), (1,))
         data = b"" if value.is_meta else flat.cpu().view(torch.uint8).numpy()
         return [str(value.dtype), list(value.shape), xxhash.xxh3_128_hexdigest(data)]
     if isinstance(value, Mapping):
         return sorted(([repr(key), describe(item)] for key, item in value.items()), key=lambda pair: pair[0])
-    if isinstance(value, list | tuple):
-        return list(map(describe, value))
+    if isinstance(value, list | tuple):  # a named tuple may have methods
+        return list(map(describe, (type(value), *value) if hasattr(value, "_fields") else value))
     if isinstance(value, set | frozenset):
         return sorted(map(json.dumps, map(describe, value)))
     return list(map(describe, _parts(value)))
@@ -57,10 +58,13 @@ def _parts(value: Any) -> Iterator[Any]:
         yield value.fget if isinstance(value, property) else value.__func__
     elif isinstance(value, MethodType):
         yield from (value.__func__, value.__self__)
+    elif isinstance(value, CellType):
+        with suppress(ValueError):  # the variable may have no value yet
+            yield value.cell_contents
     elif isinstance(value, CodeType):  # unlike the text, this is what runs even after its file was edited
         yield from (value.co_code.hex(), value.co_consts, value.co_names, value.co_varnames)
     elif isinstance(value, FunctionType):
-        yield from (value.__qualname__, [cell.cell_contents for cell in value.__closure__ or ()])
+        yield from (value.__qualname__, value.__closure__)
         if not _is_installed(value.__code__.co_filename):
             yield from (value.__code__, value.__defaults__, value.__kwdefaults__)
             yield _named(set(_names_in(value.__code__)), value.__globals__)
@@ -69,16 +73,16 @@ def _parts(value: Any) -> Iterator[Any]:
     elif isinstance(value, type):
         yield value.__qualname__
         for base in filter(_is_own, value.__mro__):
-            yield {name: part for name, part in vars(base).items() if callable(part) or name[:1] != "_"}
-    elif hasattr(type(value), "cache_info"):  # what `functools.cache` makes of a function
-        yield value.__wrapped__
+            yield {name: part for name, part in vars(base).items() if callable(part) or name[:2] != "__"}
     elif hasattr(value, "__array__"):
         yield value.__array__().tolist()
     elif _is_own(type(value)) and hasattr(value, "__dict__"):
         yield from (type(value), vars(value))
     else:
-        yield re.sub(r" at 0x[0-9a-f]+", "", repr(value))
+        yield from (type(value), re.sub(r" at 0x[0-9a-f]+", "", repr(value)))
         yield value.state_dict() if hasattr(value, "state_dict") else None
+        # A library's object may wrap the user's function, as `functools.cache` does.
+        yield {name: x for name, x in getattr(value, "__dict__", {}).items() if isinstance(x, FunctionType)}
 
 
 def _named(names: set[str], scope: Mapping[str, Any], inside: tuple[ModuleType, ...] = ()) -> dict[str, Any]:

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from ruamel.yaml import YAML
 
-from innerworks.circuits.study.controls import CircuitsFile
+from innerworks.circuits.study.params import QuestionParams
 from innerworks.core.errors import InputError
 from innerworks.core.params import checked, read_yaml
 from innerworks.pipeline.lineage import changes, refuse_stale, restore_links
@@ -84,7 +84,7 @@ def _results(root: Path, repo: "Repo", study: str | None) -> dict[str, "Stage"]:
     if not results:
         raise InputError(f"No stage in dvc.yaml writes metrics or plots{f' for {study}' if study else ''}.")
     if _EXPLORER in results and not _is_explorer(root / _EXPLORER):
-        questions = checked(CircuitsFile, read_yaml(root / "params.yaml")).circuits.questions
+        questions = checked(QuestionParams, read_yaml(root / "params.yaml")["circuits"].get("questions", {}))
         if not questions.asked:  # Then neither the questions' stage nor the explorer's needs to have run.
             del results[_EXPLORER]
     return results

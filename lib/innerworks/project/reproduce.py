@@ -13,7 +13,10 @@ from innerworks.project.runs import load_runs
 
 def reproduce(root: Path) -> str:
     """Do what `dvc repro` does, and return the closing text. Only stages and warnings are heard."""
-    load_params(root / "params.yaml")  # A stage checks only its own study's, perhaps an hour from now.
+    # A stage checks only its own study's params, perhaps an hour from now. But a project with its own copy
+    # of the code may have keys that this copy does not know.
+    if not (root / "lib").exists() or Path(__file__).resolve().is_relative_to(root.resolve() / "lib"):
+        load_params(root / "params.yaml")
     with opened(root) as repo:
         logger = logging.getLogger("dvc")
         level = logger.level

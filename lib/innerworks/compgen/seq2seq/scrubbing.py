@@ -97,7 +97,7 @@ class Words:
                 f"The labels have {len(labels):,} rows, but the sentences have {len(self):,} words. "
                 "Give a row a word."
             )
-        labels = labels.to(self.device)
+        labels = torch.as_tensor(labels, device=self.device)
         return labels.new_zeros(len(self._tokens), *labels.shape[1:]).index_copy_(0, self._words, labels)
 
     def _gather(self, activations: Sequence[Tensor]) -> Tensor:
