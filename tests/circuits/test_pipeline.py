@@ -240,7 +240,7 @@ def test_new_figures_verdicts_and_scrubbing_sentences_retrain_and_rescore_nothin
             file = project.root / "lib/innerworks" / name
             file.write_text(file.read_text(encoding="utf-8") + "EDITED = True\n", encoding="utf-8")
 
-    edit("report/style.py", "analysis/circuits/verdicts.py", "analysis/compgen/verdicts.py")
+    edit("report/style.py", "analysis/circuits/claims.py", "analysis/compgen/verdicts.py")
     assert project.stages_run("repro", "compgen_mask", "circuits_statistics") == ["circuits_statistics"]
     before = content_hash(scrub := project.root / "data/compgen/corpus/split.scrub.json")
     project.set({"compgen.corpus.sizes.scrub": 51})
