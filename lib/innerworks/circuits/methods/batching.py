@@ -121,9 +121,11 @@ class Batcher:
 
 def require_room_for(model: Model, pairs: Sequence[Pair | AlignedPair], works: Iterable[Work]) -> None:
     """Refuse at once if any of these kinds of work lacks room for a pair: of these, or of 100 tokens."""
+    model = snapshot(model)
+    aligned = model.align(pairs or [LONG_PAIR])
     for work in works:
-        used = replace(snapshot(model), dtype=torch.float32) if work == "exact" else model
-        Batcher(used, pairs or [LONG_PAIR]).plan(work, batch_size=1)
+        used = replace(model, dtype=torch.float32) if work == "exact" else model
+        Batcher(used, aligned).plan(work, batch_size=1)
 
 
 def require_finite(values: Tensor, model: Model, what: str) -> None:
