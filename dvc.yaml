@@ -339,6 +339,54 @@ stages:
     outs:
     - data/compgen/sweep/${item.task}-${item.seed}
 
+  compgen_twins_plan:
+    desc: Write down the twins' settings, which params.yaml may leave out
+    cmd: python -m stages.compgen_twins_plan
+    deps:
+    - stages/compgen_twins_plan.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/compgen
+    params: [compgen]
+    outs: [data/compgen/twins_plan]
+
+  compgen_twins:
+    desc: Build models that are known to hold, and to lack, a generalising subnetwork
+    matrix: *cells
+    cmd: python -m stages.compgen_twins ${item.task} ${item.seed}
+    deps:
+    - stages/compgen_twins.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
+    - data/compgen/corpus
+    - data/compgen/twins_plan/tasks.json
+    - data/compgen/twins_plan/planting.json
+    - models/compgen/base/${item.task}-${item.seed}
+    params: [compgen.train]
+    outs:
+    - models/compgen/twins/${item.task}-${item.seed}
+
+  compgen_curves:
+    desc: Score masks as they learn in a base model and its twins
+    matrix: *cells
+    cmd: python -m stages.compgen_curves ${item.task} ${item.seed}
+    deps:
+    - stages/compgen_curves.py
+    - lib/innerworks/core
+    - lib/innerworks/pipeline
+    - lib/innerworks/probing
+    - lib/innerworks/compgen
+    - data/compgen/corpus
+    - data/compgen/twins_plan/tasks.json
+    - data/compgen/twins_plan/curves.json
+    - models/compgen/base/${item.task}-${item.seed}
+    - models/compgen/twins/${item.task}-${item.seed}
+    params: [compgen.masks]
+    outs:
+    - data/compgen/curves/${item.task}-${item.seed}
+
   compgen_tables:
     desc: Gather every task and seed into tidy tables, and judge the paper's claims
     cmd: python -m stages.compgen_tables
@@ -351,8 +399,10 @@ stages:
     - data/compgen/corpus
     - data/compgen/results
     - data/compgen/sweep
+    - data/compgen/curves
     - models/compgen/base
     - models/compgen/masks
+    - models/compgen/twins
     params: [compgen]  # all that the record names
     outs:
     - metrics/compgen: {cache: false}

@@ -151,7 +151,7 @@ compgen:
     dropout: 0.0
     precision: auto
     penalty: 1.0           # lambda, on the share of open gates
-    penalty_mean: matrices  # or fused, as the authors; or paper_size: each gate as in a model of their size
+    penalty_mean: fused    # as the authors; or matrices; or paper_size: each gate as in a model of their size
     initial_theta: 1.6094379124341003  # ln 5
   scrub:
     concepts: [constituency, dependency]  # the kinds to erase; also role
@@ -168,8 +168,18 @@ compgen:
       probe: true            # a held-out linear probe before and after
       default_svd_tol: true  # erase again with the library's tolerance
       training_mode: true    # erase again with dropout and sampled gates on
+      placebo: true          # erase what word and position predict of the labels, and what they do not
+  twins:                     # models that are known to hold, and to lack, a generalising subnetwork
+    tasks: [mt]              # the tasks whose base models get twins; [] for none
+    planting:                # how a base model is tuned to hold one
+      steps: 600
+      batch_size: 24
+      learning_rate: 0.002
+    curves:                  # masks are scored as they learn, in the base model and in its twins
+      tuning_rate: 0.001     # of the fine-tuning that they are compared with
+      sentences: 300         # scored at each point; null for all
   sweep:                       # masks scored as their budget, the summed learning rate, grows
-    models: 1                  # how many base models, seed by seed; 0 for none, null for all
+    models: 0                  # how many base models, seed by seed; 0 for none, null for all
     patterns: [pp_iobj]
     budgets: [2.2, 4.4, 8.85, 13.3, 17.7, 26.5]  # the paper's is 8.85
     penalties: [0.1, 10.0]     # this and the next two: other values to try, one at a time

@@ -16,6 +16,7 @@ BENCHMARKS = (
     "scale",
     "precision",
     "training",
+    "training_rate",
     "generation",
     "architectures",
     "gpu_circuits",

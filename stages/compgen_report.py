@@ -12,6 +12,8 @@ TRACKED = [
     "dynamics_pp_subj",
     "mask_controls",
     "budget_pp_iobj",
+    "twins",
+    "placebos",
     "loss",
 ]
 

@@ -1,5 +1,7 @@
 """The verdicts, on made-up tables whose right answer is known."""
 
+from itertools import product
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -14,6 +16,7 @@ from innerworks.core.files import read_table, write_table
 from innerworks.project.comparison import write_comparison
 from innerworks.project.runs import RunSummary
 from innerworks.report.compgen import summaries
+from innerworks.report.compgen.verdicts import verdict as in_words
 
 CONCEPTS = [
     f"{kind}.{variant}"
@@ -22,7 +25,40 @@ CONCEPTS = [
 ]
 
 
-def tables(seeds=3, *, wrong=0.0, random=0.9, left=25.0, early_test=99.0, checkpoints=(0.2, 0.4, 1.0)):
+def twin_tables(seeds=3, *, base=16, planted=12, negative=100, sham=20, mask=95.0, whole=47.0):
+    """Each model's mask goes from 0 to 90 at the step given."""
+    curves, proofs = [], []
+    for seed, pattern in product(range(seeds), ("pp_iobj", "pp_subj")):
+        start = {"task": "mt", "seed": seed, "sentences": 3000, "rule": "right"}
+        learned = {"base": base, "planted": planted, "negative": negative, "sham": sham}
+        for (model, at), step in product(learned.items(), (0, 8, 16, 32, 64, 128)):
+            row = start | {
+                "pattern": pattern,
+                "model": model,
+                "step": step,
+                "method": "mean",
+                "group": "missed",
+            }
+            curves.append(row | {"exact_match": 90.0 * (step >= at)})
+            for other in (
+                {"method": "rounded"},
+                {"group": "all"},
+                {"rule": "shifted"},
+            ):  # no verdict reads these
+                curves.append(row | other | {"exact_match": 100.0 * (model == "negative")})
+        scores = {("base", "none"): 47, ("planted", "none"): whole, ("planted", "planted"): mask}
+        for (model, used), score in (scores | {("planted", "other"): 45}).items():
+            proofs.append(
+                start | {"model": model, "mask": used, "split": f"{pattern}.validation", "exact_match": score}
+            )
+        own = {"model": "negative", "mask": "none", "split": "validation with a PP"}
+        proofs += [start | own | {"rule": "backwards", "exact_match": 99}, start | own | {"exact_match": 0}]
+    return pd.DataFrame(curves), pd.DataFrame(proofs)
+
+
+def tables(
+    seeds=3, *, wrong=0.0, random=0.9, placebo=0.8, left=25.0, early_test=99.0, checkpoints=(0.2, 0.4, 1.0)
+):
     """A translation run like the paper's: its Table 2, and what its text says of its figures."""
     accuracy, scrubbing = [], []
     for seed in range(seeds):
@@ -50,8 +86,11 @@ def tables(seeds=3, *, wrong=0.0, random=0.9, left=25.0, early_test=99.0, checkp
                     scrubbing += [
                         row | {"concept": concept, "gen": kept + seed / 2},
                         row | {"concept": concept, "method": "random_whitened", "gen": random * whole},
+                        row | {"concept": concept, "method": "placebo_word", "gen": placebo * whole},
+                        row | {"concept": concept, "method": "placebo_position", "gen": 0.8 * whole},
+                        row | {"concept": concept, "method": "balanced", "gen": 5.0},
                     ]
-    return pd.DataFrame(accuracy), pd.DataFrame(scrubbing)
+    return pd.DataFrame(accuracy), pd.DataFrame(scrubbing), *twin_tables(seeds)
 
 
 def not_holding(*args, **changes):
@@ -63,26 +102,48 @@ def not_holding(*args, **changes):
 def test_a_run_like_the_papers_upholds_every_claim_with_the_published_measures(seeds):
     judged = judge_claims(*tables(seeds))
     assert set(judged["verdict"]) == {"holds"} and set(judged["reason"]) == {""}
-    assert len(judged) == 18 and set(judged["claim"].str[0]) == set("1234567")
-    from_table_2 = judged[judged["claim"].isin(["1", "2a", "2b"])]
+    assert len(judged) == 24 and set(judged["claim"].str[0]) == set("12345678")
+    from_table_2 = judged[judged["claim"].isin(["1", "2b", "2c"])]
     assert list(from_table_2["ours"]) == pytest.approx(list(from_table_2["published"].astype(float)))
 
 
 def test_no_remainder_fails_where_random_erasure_is_harmless():
-    assert not_holding(left=0.0) == {"4": "fails", "5a": "fails", "5b": "cannot be told"}
+    assert not_holding(left=0.0) == {"4": "fails", "5a": "does not apply", "5b": "does not apply"}
 
 
 @pytest.mark.parametrize("left", [0.0, 25.0])
 def test_blunt_erasure_leaves_every_claim_about_erasure_untold_whichever_way_it_points(left):
-    erasures = ["3a", "3b", "4", "5a", "5b", "6a", "6b", "6c", "6d"]
-    assert not_holding(left=left, random=0.3) == dict.fromkeys(erasures, "cannot be told")
+    expected = dict.fromkeys(["3a", "3b", "4", "6a", "6b", "6c", "6d"], "cannot be told")
+    expected |= dict.fromkeys(["5a", "5b"], "cannot be told" if left else "does not apply")
+    assert not_holding(left=left, random=0.3) == expected | {"8b": "cannot be told"}
+    assert not_holding(left=left, placebo=0.02) == expected | {"8a": "fails"}
 
 
-def test_a_mask_that_learns_a_wrong_rule_shows_nothing_of_the_model():
-    assert not_holding(wrong=80.0) == {"2a": "cannot be told"}
-    assert set(judge_claims(*tables(wrong=80.0)).query("claim == '2a'")["reason"]) == {
-        "wrong rule is above 10"
-    }
+@pytest.mark.parametrize(
+    ("known", "verdict"),
+    [
+        ({"base": 12}, "holds"),  # the planted twin itself
+        ({"base": 100, "sham": 100}, "fails"),  # the negative twin itself
+        ({"base": 64, "sham": 64, "planted": 32}, "cannot be told"),  # midway
+        ({"negative": 12}, "cannot be told"),
+        ({"mask": 60.0}, "cannot be told"),
+        ({"whole": 90.0}, "cannot be told"),
+        ({"sham": 8}, "cannot be told"),
+    ],
+)
+def test_a_model_holds_a_subnetwork_if_it_learns_like_its_planted_twin_and_both_twins_are_proven(
+    known, verdict
+):
+    judged = judge_claims(*tables(wrong=80.0)[:2], *twin_tables(**known)).query("claim == '2a'")
+    assert set(judged["verdict"]) == {verdict}
+    words = in_words(judged.iloc[0])
+    assert words.outcome == verdict and " - " not in words.reason
+
+
+def test_a_claim_whose_premise_fails_gives_only_that_reason():
+    row = judge_claims(*tables(left=0.0, placebo=0.02)).query("claim == '5b'").iloc[0]
+    assert row["reason"] == "left early is below 10"
+    assert in_words(row).reason.endswith("So there is no remainder to follow.")
 
 
 def test_a_rise_while_the_task_is_still_being_learned_is_not_the_papers():
@@ -94,15 +155,15 @@ def test_a_measure_near_its_bound_is_untold():
 
 
 def test_what_was_not_measured_is_untold_and_named():
-    accuracy, scrubbing = tables(checkpoints=(0.2, 1.0))
-    assert not_holding(accuracy, scrubbing).keys() == {"5a", "5b", "7a", "7b"}
-    judged = judge_claims(accuracy.query("model != 'wrong_rule'"), scrubbing.iloc[:0]).set_index("claim")
-    assert set(judged.query("verdict == 'holds'").index) == {"1", "2b"}
-    assert set(judged.loc["2a", "reason"]) == {"wrong rule was not measured"}
+    accuracy, scrubbing, *twins = tables(checkpoints=(0.2, 1.0))
+    assert not_holding(accuracy, scrubbing, *twins).keys() == {"5a", "5b", "7a", "7b"}
+    judged = judge_claims(accuracy, scrubbing.iloc[:0]).set_index("claim")
+    assert set(judged.query("verdict == 'holds'").index) == {"1", "2b", "2c"}
+    assert judged.loc["2a", "reason"].str.endswith("midpoint of the twins was not measured").all()
 
 
 def test_the_paper_claims_nothing_of_other_patterns():
-    accuracy, scrubbing = tables()
+    accuracy, scrubbing, *_ = tables()
     assert judge_claims(accuracy.replace({"pp_iobj": "mine", "pp_subj": "yours"}), scrubbing).empty
 
 
@@ -125,7 +186,7 @@ def test_a_measure_at_its_bound_is_called_above_it_in_about_5_percent_of_runs_at
 
 def test_runs_are_compared_by_verdict_and_by_width(tmp_path):
     def summary(label, width, **changes):
-        accuracy, scrubbing = tables(**changes)
+        accuracy, scrubbing, *_ = tables(**changes)
         write_table(file := tmp_path / "claims.csv", judge_claims(accuracy, scrubbing))
         judged = read_table(file, text=summaries.TEXT_COLUMNS)
         assert len(summaries.verdicts(judged)) == len(judged)

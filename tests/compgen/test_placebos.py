@@ -100,3 +100,20 @@ def test_a_placebo_has_the_rank_of_its_scrubber_whatever_the_rank_of_the_predict
         eraser.proj_right @ eraser.proj_left, torch.eye(removed).double(), atol=1e-3, rtol=0
     )
     assert (placebo.residues()["0"]["labels_left"] == 0) == (removed >= 3)
+
+
+def test_the_balanced_erasure_spares_a_reader_of_words_and_harms_one_of_the_concept():
+    words, noun, head, x = tokens()
+    x[:, 4] += head
+    model, sites = sites_of(x)
+    balanced, of_words = sites.balanced(head, words), torch.tensor([1.0, 1.0] + [0.0] * 22)
+    assert kept(model, balanced, x, of_words, noun) == pytest.approx(1, abs=0.01)
+    assert kept(model, balanced, x[noun], torch.eye(24)[4], head[noun]) < 0.05
+
+
+def test_the_balanced_erasure_misses_a_concept_whose_sign_differs_from_word_to_word():
+    words, _, head, x = tokens()
+    x[:, 4] += head * (1 - 2 * words)
+    model, sites = sites_of(x)
+    first = words == 0
+    assert kept(model, sites.balanced(head, words), x[first], torch.eye(24)[4], head[first]) > 0.8

@@ -25,6 +25,7 @@ from innerworks.report.compgen.summaries import table2
 from innerworks.report.contents import read_contents
 from stages import (
     compgen_corpus,
+    compgen_curves,
     compgen_evaluate,
     compgen_mask,
     compgen_report,
@@ -32,6 +33,8 @@ from stages import (
     compgen_sweep_plan,
     compgen_tables,
     compgen_train,
+    compgen_twins,
+    compgen_twins_plan,
 )
 
 PARAMS = read_yaml(Path(__file__).parents[2] / "params.yaml")
@@ -56,9 +59,17 @@ def run(stage, settings, *args):
 def run_study(settings):
     run(compgen_corpus, settings)
     run(compgen_sweep_plan, settings)
+    run(compgen_twins_plan, settings)
     for task in settings.compgen.tasks:
         for seed in settings.compgen.seeds:
-            for stage in (compgen_train, compgen_mask, compgen_evaluate, compgen_sweep):
+            for stage in (
+                compgen_train,
+                compgen_mask,
+                compgen_evaluate,
+                compgen_sweep,
+                compgen_twins,
+                compgen_curves,
+            ):
                 run(stage, settings, task, str(seed))
     run(compgen_tables, settings)
     run(compgen_report, settings)
@@ -76,7 +87,7 @@ def drawn(tmp_path, monkeypatch):
 
 @pytest.mark.slow
 def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(drawn, monkeypatch):
-    settings = params(tasks=["sp"])
+    settings = params(tasks=["sp"], twins={"tasks": ["sp"]})
     metrics = run_study(settings)["sp"]
     assert {model: set(scores) for model, scores in metrics.items()} == {
         "base": {"test", "pp_iobj", "pp_subj"},
@@ -87,11 +98,12 @@ def test_the_generated_study_gives_every_figure_and_resumes_to_the_same_bytes(dr
     assert {"The paper's claims", "How each verdict was reached"} < set(titles)
     assert titles[1:8] == ["Table 2", *(f"Figure {number}" for number in range(4, 10))]
     assert {"mask_controls", "random_erasure", "rival_explanations", "probes", "weights_kept"} < set(drawn)
+    assert {"twins", "twins_rounded", "twins_fine_tuning", "placebos"} < set(drawn)
     assert [len(axes.get_legend_handles_labels()[1]) for axes in drawn["budget_pp_iobj"].axes] == [4, 4]
     assert not read_table("metrics/compgen/claims.csv")["reason"].str.contains("not measured").any()
     scrubbed = read_table("metrics/compgen/scrubbing.csv")
     concepts = scrubbed.groupby(["pattern", "model", "progress", "method"])["concept"].nunique()
-    assert len(concepts) == 2 * (1 + 1 + 5) and set(concepts) == {8, 9}  # 9 with the unscrubbed score
+    assert len(concepts) == 2 * (1 + 1 + 8) and set(concepts) == {8, 9}  # 9 with the unscrubbed score
     assert read_table("metrics/compgen/sites.csv").query("method == 'leace'")["labels_left"].max() == 0
     assert len(read_table("data/compgen/results/sp-0/predictions.csv")) == 7 * 16
 
@@ -123,7 +135,7 @@ def test_a_declared_pattern_and_kind_reach_every_control_and_figure(drawn, monke
     variants = ("all+rc", "subj-rc", "dobj-rc", "rc")
     expected = {"role.all", "article.all", *(f"dependency.{variant}" for variant in variants)}
     erased = scrubbed.query("concept != 'none'").groupby(["model", "progress", "method"])["concept"].agg(set)
-    assert erased.tolist() == [expected] * 7
+    assert erased.tolist() == [expected] * 10
     assert "a label of unseen.all" in caplog.text
     assert read_table("metrics/compgen/sites.csv").query("method == 'leace'")["rank"].min() > 0
 
@@ -157,12 +169,15 @@ def test_the_protocol_runs_from_python_in_any_folder_and_gives_the_stages_bytes(
         compgen.find_subnetworks,
         compgen.score_and_scrub,
         compgen.sweep_budget,
+        compgen.build_twins,
+        compgen.follow_curves,
     ):
         step(settings.compgen, compgen.Cell("mt", 0, root), device="cpu")
     headline = compgen.summarise(settings.compgen, root)
     assert not list(Path().iterdir())
     assert run_study(settings)["mt"] == headline["mt"]
-    Path("data/compgen/sweep_plan.json").unlink()  # only DVC needs it
+    Path("data/compgen/sweep_plan.json").unlink()  # only DVC needs the plans
+    shutil.rmtree("data/compgen/twins_plan")
     for folder in ("data", "models", "metrics"):
         assert content_hash(Path(root, folder)) == content_hash(folder)
 
@@ -202,6 +217,8 @@ def test_an_origin_holds_the_params_that_its_stage_lists():
     listed.append(
         {*stages["compgen_sweep"]["params"], "compgen.sweep", "being swept"}
     )  # two through its plan
+    for stage, planned in (("twins", "planting"), ("curves", "curves")):
+        listed.append({*stages[f"compgen_{stage}"]["params"], f"compgen.twins.{planned}", "having twins"})
     assert [set(origin.params) for origin in origins(params().compgen, compgen.Cell("mt", 0))] == listed
 
 

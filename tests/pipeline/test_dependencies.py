@@ -26,7 +26,14 @@ RUN_A_MODEL = {
         "circuits_control",
         "circuits_questions",
     },
-    "compgen": {"compgen_train", "compgen_mask", "compgen_evaluate", "compgen_sweep"},
+    "compgen": {
+        "compgen_train",
+        "compgen_mask",
+        "compgen_evaluate",
+        "compgen_sweep",
+        "compgen_twins",
+        "compgen_curves",
+    },
 }
 
 

@@ -12,11 +12,13 @@ from .seq2seq.model import Architecture, Transformer
 from .seq2seq.scrubbing import Network, Words, fit_scrubber, probe, random_scrubber, scrubbed_matches
 from .seq2seq.training import new_model, train
 from .study.base_model import train_base_model
+from .study.curves import follow_curves
 from .study.layout import Cell
 from .study.preparation import prepare_corpus
 from .study.scoring import score_and_scrub
 from .study.subnetworks import find_subnetworks
 from .study.sweep import sweep_budget
+from .study.twins import build_twins
 
 # For type checkers. At run time these come from `COMPGEN_NAMES` in moved.py.
 Schedule = innerworks.probing.Schedule
@@ -39,12 +41,14 @@ __all__ = [
     "Transformer",
     "Words",
     "apply_mask",
+    "build_twins",
     "concepts_of",
     "erasing",
     "exact_match",
     "find_subnetworks",
     "fit_mask",
     "fit_scrubber",
+    "follow_curves",
     "generate_corpus",
     "label_matrix",
     "label_names",

@@ -26,6 +26,7 @@ Values = dict[str, Any]
 
 _TOKEN = re.compile(r"[^\W\d]+|\S")  # a word, a digit or a sign: no tokenizer is at hand offline
 _GSM_PLUS_TOKENS = 57  # from the first difference on: the mean of its testmini pairs in SmolLM2's tokens
+_CURVES = 9  # for each pattern: four models' masks, two wrong rules, and three fine-tunings
 _TIMED_TOKENS = 8  # of a timed pair, likewise
 _TIMED_WEIGHTS = {"cpu": 6e7, "cuda": 2e9}  # a larger model is timed on its first layers
 
@@ -91,6 +92,7 @@ def compgen_work(values: Values, patterns: int, concepts: int) -> dict[str, floa
     masks = patterns * (checkpoints + sum(values["controls"]["masks"].values()))
     # From the base model, from each checkpoint's subnetwork, and again for each control.
     controls = 2 * switches["random_erasure"] + switches["default_svd_tol"] + switches["training_mode"]
+    controls += 3 * switches["placebo"]
     erasures = patterns * concepts * (1 + checkpoints + controls)
     after_erasure = sum(
         min(sizes[split], values["scrub"]["sentences"] or math.inf) for split in ("test", "gen")
@@ -114,6 +116,18 @@ def sweep_steps(values: Values, tasks: int) -> float:
     curves += sum(other / batch for other in set(sweep["batch_sizes"]) - {batch})
     models = len(range(tasks * len(values["seeds"]))[: sweep["models"]])
     return models / tasks * len(sweep["patterns"]) * curves * round(max(sweep["budgets"]) / rate)
+
+
+def twin_steps(values: Values, patterns: int, tasks: int) -> dict[str, float]:
+    """Count the steps that twins add per task: of training, and of masks. Fine-tuning counts as a mask."""
+    sizes, planting = values["corpus"]["sizes"], values["twins"]["planting"]
+    models = len(values["seeds"]) * len(values["twins"]["tasks"]) / tasks
+    # The planted and the sham twin each take two batches a step.
+    tuning = 4 * planting["steps"] * planting["batch_size"] / values["train"]["batch_size"]
+    return {
+        "training": models * (_schedule(values["train"]).steps(sizes["train"]) + tuning),
+        "masks": models * patterns * _CURVES * _schedule(values["masks"]).steps(sizes["mask"]),
+    }
 
 
 def _compgen_rates(
@@ -178,5 +192,7 @@ def compgen_time(profile: Values, device: torch.device) -> Finding:
     corpus = compgen.generate_corpus(lexicon_size=values["corpus"]["lexicon_size"], **sizes)
     work = compgen_work(values, len(corpus.patterns), len(compgen.concepts_of(corpus.patterns[0])))
     work["masks"] += sweep_steps(values, len(corpus.tasks))
+    for name, steps in twin_steps(values, len(corpus.patterns), len(corpus.tasks)).items():
+        work[name] += steps
     rates = [_compgen_rates(values, corpus, task, device) for task in corpus.tasks]
     return _estimate({name: work[name] * sum(rate[name] for rate in rates) for name in work})

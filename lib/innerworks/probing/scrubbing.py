@@ -186,6 +186,20 @@ class BaseSites(Sized):
 
         return self.fit(predicted_labels(labels, *by), make=make)
 
+    def balanced(self, labels: Tensor, *by: Any) -> Scrubber:
+        """Erase only what the words do not predict of the labels, which is balanced within each word.
+
+        Args:
+            labels, by: As for `placebo`.
+
+        Returns:
+            A scrubber that leaves each word's mean activation as it is. If it does more harm than `random`,
+            the model uses something of the context that goes with the labels. If not, the model may still
+            use the concept, in a form that differs from word to word.
+        """
+        predicted = predicted_labels(labels, *by)
+        return self.fit(torch.as_tensor(labels).to(predicted).view_as(predicted) - predicted)
+
     def _ranks(self, like: Scrubber, control: str) -> list[int]:
         if not (isinstance(like, Scrubber) and erasers_at(self.names, like, self.axis)):
             raise InputError(f"{control} needs the Scrubber that `fit` gave, whose ranks it matches.")

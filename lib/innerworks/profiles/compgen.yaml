@@ -65,6 +65,11 @@ smoke:
         probe: true
         default_svd_tol: true
         training_mode: true
+        placebo: true
+    twins:
+      tasks: [mt]
+      planting: {steps: 4, batch_size: 12, learning_rate: 0.001}
+      curves: {tuning_rate: 0.001, sentences: 8}
     sweep:
       models: 1
       patterns: [pp_iobj]
@@ -125,7 +130,7 @@ default:
       dropout: 0.0
       precision: auto
       penalty: 1.0
-      penalty_mean: matrices
+      penalty_mean: fused
       initial_theta: 1.6094379124341003
     scrub:
       labels: authors
@@ -141,8 +146,13 @@ default:
         probe: true
         default_svd_tol: true
         training_mode: true
+        placebo: true
+    twins:
+      tasks: [mt]
+      planting: {steps: 600, batch_size: 24, learning_rate: 0.002}
+      curves: {tuning_rate: 0.001, sentences: 300}
     sweep:
-      models: 1
+      models: 0
       patterns: [pp_iobj]
       budgets: [2.2, 4.4, 8.85, 13.3, 17.7, 26.5]
       penalties: [0.1, 10.0]
@@ -217,6 +227,11 @@ paper:
         probe: true
         default_svd_tol: true
         training_mode: true
+        placebo: true
+    twins:
+      tasks: [mt, sp]
+      planting: {steps: 3000, batch_size: 256, learning_rate: 0.0001}
+      curves: {tuning_rate: 0.00005, sentences: 3000}
     sweep:
       models: 2
       patterns: [pp_iobj, pp_subj]

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from innerworks.core.files import read_json, reading, write_json
 
-HOLDS, FAILS, UNTOLD = "holds", "fails", "cannot be told"
+HOLDS, FAILS, UNTOLD, MOOT = "holds", "fails", "cannot be told", "does not apply"
 _FILE, _KIND = "article.json", "report-article"
 
 
@@ -17,7 +17,7 @@ class Verdict:
 
     Attributes:
         claim: The claim, after its number.
-        outcome: `HOLDS`, `FAILS` or `UNTOLD`.
+        outcome: `HOLDS`, `FAILS`, `UNTOLD`, or `MOOT` if what the claim presupposes is not so.
         reason: Why, in whole sentences.
         case: What it was judged on, where one claim has several verdicts.
     """
@@ -64,7 +64,8 @@ class Article:
     def tally(self) -> dict[str, int]:
         """How many verdicts have each outcome. It is empty if no claim was judged."""
         counts = Counter(verdict.outcome for section in self.sections for verdict in section.verdicts)
-        return {outcome: counts[outcome] for outcome in (HOLDS, FAILS, UNTOLD)} if counts else {}
+        outcomes = HOLDS, FAILS, UNTOLD, *[MOOT] * (MOOT in counts)
+        return {outcome: counts[outcome] for outcome in outcomes} if counts else {}
 
     @property
     def claims(self) -> int:

@@ -1,4 +1,4 @@
-"""The paper's claims, each as a measure that can be computed from a run's tables, with its controls.
+"""The paper's claims and two of ours, each as a measure that a run's tables give, with its controls.
 
 `verdicts.py` judges them all by one rule. The paper gives few sizes, so one margin stands for "far better",
 "about zero", "keeps" and "level" alike. It is the smallest remainder that the paper calls one.
@@ -9,12 +9,17 @@ from dataclasses import dataclass, replace
 
 from innerworks.analysis.compgen.published import COMPGEN_TABLE_2
 from innerworks.compgen.data.concepts import KINDS
-from innerworks.compgen.study.layout import BASE, SUBNETWORK
+from innerworks.compgen.study.layout import BASE, NEGATIVE, PLANTED, SHAM, SUBNETWORK
 
 MARGIN = 10.0
 """In points of exact match."""
 EARLY = 0.4
 """The share of training from which the paper sees a plateau: 200 of its 500 epochs."""
+_WITHOUT_SYNTAX = {
+    "random_whitened": "random erasure",
+    "placebo_word": "word placebo",
+    "placebo_position": "position placebo",
+}
 
 
 @dataclass(frozen=True)
@@ -32,11 +37,31 @@ class Score:
 
 
 @dataclass(frozen=True)
+class Curve:
+    """The mean of a mask's curve in the base model or a twin: with mean gates, on the sentences all miss."""
+
+    model: str
+
+
+@dataclass(frozen=True)
+class Proof:
+    """A score of the base model or a twin on validation sentences, from the table `twin_proofs`."""
+
+    model: str
+    mask: str = "none"
+    split: str = "{pattern}.validation"
+    rule: str = "right"
+
+
+Term = Score | Curve | Proof
+
+
+@dataclass(frozen=True)
 class Measure:
     """A weighted sum of scores, and the side of a bound on which it should lie."""
 
     name: str
-    weights: dict[Score, float]
+    weights: dict[Term, float]
     above: bool
     bound: float
 
@@ -55,13 +80,15 @@ class Claim:
     """The measure's value in the paper, in words where only a figure shows it."""
     controls: tuple[Measure, ...]
     """What must be so for the measure to mean what the claim takes it to mean."""
+    premises: tuple[Measure, ...] = ()
+    """What must be so for the claim to be about anything."""
 
 
-def _level(name: str, score: Score, side: str, bound: float) -> Measure:
+def _level(name: str, score: Term, side: str, bound: float) -> Measure:
     return Measure(name, {score: 1}, side == ">", bound)
 
 
-def _gap(name: str, first: Score, second: Score, side: str, bound: float) -> Measure:
+def _gap(name: str, first: Term, second: Term, side: str, bound: float) -> Measure:
     return Measure(name, {first: 1, second: -1}, side == ">", bound)
 
 
@@ -75,10 +102,31 @@ def _can_fall(*, early: bool = False) -> Measure:
     return _level(f"{'early ' * early}unerased", Score(erased="none", early=early), ">", 2 * MARGIN)
 
 
+def _spared_by(name: str, concept: str, method: str) -> Measure:
+    """An erasure of the concept's rank that knows no syntax keeps over half of the score."""
+    weights: dict[Term, float] = {Score(erased=concept, method=method): 1, Score(erased="none"): -0.5}
+    return Measure(f"{name} - unerased / 2", weights, True, 0)
+
+
 def _erasure_controls(concept: str) -> tuple[Measure, ...]:
-    """There is something to lose, and random erasure of the concept's rank keeps over half of it."""
-    weights = {Score(erased=concept, method="random_whitened"): 1, Score(erased="none"): -0.5}
-    return _can_fall(), Measure("random erasure - unerased / 2", weights, True, 0)
+    """Neither random directions nor a placebo would do the harm."""
+    return tuple(_spared_by(name, concept, method) for method, name in _WITHOUT_SYNTAX.items())
+
+
+def _twins_are_proven() -> tuple[Measure, ...]:
+    """Each twin is what it should be, and the planted one did not gain from merely seeing the sentences."""
+    own_rule, planted = (
+        Proof(NEGATIVE, split="validation with a PP", rule="backwards"),
+        Proof(PLANTED, PLANTED),
+    )
+    return (
+        _level("negative twin's own rule", own_rule, ">", 100 - 2 * MARGIN),
+        _level("planted mask", planted, ">", 100 - 2 * MARGIN),
+        _gap("planted mask - other mask", planted, Proof(PLANTED, "other"), ">", MARGIN),
+        _gap("whole planted twin - base", Proof(PLANTED), Proof(BASE), "<", MARGIN),
+        _gap("sham curve - base curve", Curve(SHAM), Curve(BASE), "<", MARGIN),
+        _gap("planted curve - negative curve", Curve(PLANTED), Curve(NEGATIVE), ">", MARGIN),
+    )
 
 
 def _about_table_2(task: str, pattern: str) -> Iterator[Claim]:
@@ -94,25 +142,24 @@ def _about_table_2(task: str, pattern: str) -> Iterator[Claim]:
         (_learned(),),
     )
     gain = _gap("subnetwork - base gen", Score(), Score(BASE), ">", MARGIN)
-    # A mask that can learn what the model cannot hold is teaching, and not finding.
-    untaught = (
-        _level("wrong rule", Score("wrong_rule", "wrong"), "<", MARGIN),
-        _level("untrained layers", Score("random_layers"), "<", MARGIN),
-    )
+    between: dict[Term, float] = {Curve(BASE): 1, Curve(PLANTED): -0.5, Curve(NEGATIVE): -0.5}
     yield Claim(
         "2a",
         "The model holds a subnetwork that does far better",
-        gain,
-        published((pattern, gen), ("", gen)),
-        (_learned(), *untaught),
+        Measure("base curve - midpoint of the twins", between, True, 0),
+        "",
+        (_learned(), *_twins_are_proven()),
     )
     yield Claim(
         "2b",
         "That subnetwork keeps its test accuracy",
         _gap("base - subnetwork test", Score(BASE, "test"), Score(split="test"), "<", MARGIN),
         published(("", "test"), (pattern, "test")),
-        (_learned(), gain),
+        (_learned(),),
+        (gain,),
     )
+    text = "A learned mask does far better than the whole model"
+    yield Claim("2c", text, gain, published((pattern, gen), ("", gen)), (_learned(),))
 
 
 def _destroys(number: int, text: str, variant: str, published: str) -> Iterator[Claim]:
@@ -120,7 +167,8 @@ def _destroys(number: int, text: str, variant: str, published: str) -> Iterator[
     for letter, kind in zip("ab", KINDS, strict=True):
         concept = f"{kind}.{variant}"
         measure = _level(f"left without {concept}", Score(erased=concept), "<", MARGIN)
-        yield Claim(f"{number}{letter}", text.format(kind), measure, published, _erasure_controls(concept))
+        controls = _erasure_controls(concept)
+        yield Claim(f"{number}{letter}", text.format(kind), measure, published, controls, (_can_fall(),))
 
 
 def _about_erasure_of_iobj() -> Iterator[Claim]:
@@ -128,12 +176,15 @@ def _about_erasure_of_iobj() -> Iterator[Claim]:
     concept = "constituency.iobj-mod"
     left, controls = Score(erased=concept), _erasure_controls(concept)
     survives = _level(f"left without {concept}", left, ">", MARGIN)
-    yield Claim("4", "Some accuracy survives the erasure of iobj-mod", survives, "10 to 40", controls)
+    text = "Some accuracy survives the erasure of iobj-mod"
+    yield Claim("4", text, survives, "10 to 40", controls, (_can_fall(),))
     left_early = replace(left, early=True)
     formed = _level("left early", left_early, ">", MARGIN)
-    yield Claim("5a", "That remainder forms early", formed, "10 to 40", (*controls, _can_fall(early=True)))
+    premises = survives, _can_fall(early=True)
+    yield Claim("5a", "That remainder forms early", formed, "10 to 40", controls, premises)
     stays = _gap("left early - at the end", left_early, left, "<", MARGIN)
-    yield Claim("5b", "That remainder stays", stays, "about 0", (*controls, formed))
+    yield Claim("5b", "That remainder stays", stays, "about 0", controls, (formed,))
+    yield from _about_syntax(concept)
 
 
 def _about_erasure_of_subj() -> Iterator[Claim]:
@@ -147,7 +198,23 @@ def _about_erasure_of_subj() -> Iterator[Claim]:
             _gap(f"gain without {concept}", Score(erased=concept), Score(erased="none"), ">", 0),
             "a rise",
             (*_erasure_controls(concept), can_rise),
+            (_can_fall(),),
         )
+    yield from _about_syntax("constituency.subj-mod")
+
+
+def _about_syntax(concept: str) -> Iterator[Claim]:
+    """Our own two questions about the labels of the held-out phrase."""
+
+    def by(method: str) -> Score:
+        return Score(erased=concept, method=method)
+
+    beyond_words = _gap("word placebo - erased", by("placebo_word"), by("leace"), ">", MARGIN)
+    text = "Erasing the phrase's syntax does more harm than erasing what its words predict"
+    yield Claim("8a", text, beyond_words, "", (), (_can_fall(),))
+    in_context = _gap("random - balanced erasure", by("random_whitened"), by("balanced"), ">", MARGIN)
+    text = "Erasing only what word and position do not predict does harm"
+    yield Claim("8b", text, in_context, "", (_erasure_controls(concept)[0],), (_can_fall(),))
 
 
 def _about_training(task: str, pattern: str) -> Iterator[Claim]:

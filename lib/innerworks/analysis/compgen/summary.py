@@ -35,10 +35,16 @@ COLUMNS = {
 }
 """A table keeps its columns even where the corpus or the switches leave it without rows."""
 
-_SWEEP_COLUMNS = (
-    "task seed model pattern varied penalty learning_rate batch_size steps budget sentences "
-    "validation gen test kept"
-)
+_OPTIONAL = {
+    "sweep": (
+        "sweep/sweep.csv",
+        "model pattern varied penalty learning_rate batch_size steps budget sentences "
+        "validation gen test kept",
+    ),
+    "twins": ("curves/curves.csv", "pattern model rule method step group sentences exact_match"),
+    "twin_proofs": ("twins/proofs.csv", "model mask split rule sentences exact_match"),
+}
+"""The tables to which only some cells add: the cell's folder and the file in it, and that file's columns."""
 WHOLE = "whole-gen"
 """The `category` of the mean. No generalisation set has a hyphen in its name."""
 _TEXT = ("value",)
@@ -71,13 +77,16 @@ def _losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
     return pd.concat(parts)[["task", "seed", "epoch", "loss"]]
 
 
-def _sweeps(cells: Sequence[Cell]) -> pd.DataFrame:
-    """Gather the curves of the cells that were swept."""
-    columns = _SWEEP_COLUMNS.split()
+def _collect_optional(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
+    """Join one table over the cells that have it."""
+    (folder, file_name), columns = (
+        _OPTIONAL[name][0].split("/"),
+        ["task", "seed", *_OPTIONAL[name][1].split()],
+    )
     parts = [
         read_table(file, text=_TEXT).assign(task=cell.task, seed=cell.seed)
         for cell in cells
-        if (file := cell.sweep / "sweep.csv").exists()
+        if (file := getattr(cell, folder) / file_name).exists()
     ]
     return pd.concat(parts)[columns] if parts else pd.DataFrame(columns=columns)
 
@@ -120,6 +129,7 @@ def _cells(params: CompgenParams, root: str | Path = ".") -> list[Cell]:
 def _folders(cells: Sequence[Cell]) -> list[tuple[str, Path]]:
     """Each step, with the folder that it wrote for each cell."""
     steps = {"training": "models", "masks": "masks", "scoring": "results", "sweep": "sweep"}
+    steps |= {"twins": "twins", "curves": "curves"}
     return [(step, getattr(cell, folder)) for cell in cells for step, folder in steps.items()]
 
 
@@ -147,7 +157,8 @@ def summarise(
         for made in (made for cell in cells for made in origins(params, cell)):
             made.check()
     tables = {name: _collect(name, cells, params.train.epochs) for name in COLUMNS} | {"loss": _losses(cells)}
-    tables |= {"sweep": _sweeps(cells), "claims": judge_claims(tables["accuracy"], tables["scrubbing"])}
+    tables |= {name: _collect_optional(name, cells) for name in _OPTIONAL}
+    tables["claims"] = judge_claims(*(tables[n] for n in ("accuracy", "scrubbing", "twins", "twin_proofs")))
     tables["categories"] = with_means(tables["categories"])
     for name, table in tables.items():
         write_table(root / METRICS / f"{name}.csv", table)

@@ -2,21 +2,23 @@
 
 A measure, be it a claim's or a control's, gets a 90% interval. It is met if the interval lies wholly on its
 side of its bound, and missed if wholly on the other: each a one-sided test at 5%. A claim holds if its
-measure is met and fails if it is missed, but only where every control is met. All else cannot be told.
+measure is met and fails if it is missed, but only where every control and premise is met. It does not apply
+if a premise is missed. All else cannot be told.
 """
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
-from innerworks.analysis.compgen.claims import EARLY, Claim, Measure, Score, claims_about
-from innerworks.compgen.study.layout import BASE, FINAL
+from innerworks.analysis.compgen.claims import EARLY, Claim, Curve, Measure, Score, Term, claims_about
+from innerworks.compgen.study.layout import BASE, FINAL, MISSED
 
 CONFIDENCE = 0.95
-HOLDS, FAILS, UNTOLD = "holds", "fails", "cannot be told"
+HOLDS, FAILS, UNTOLD, MOOT = "holds", "fails", "cannot be told", "does not apply"
 COLUMNS = "claim text task pattern verdict measure published ours deviation low high seeds control reason"
 
 
@@ -34,7 +36,7 @@ class Estimate:
         """Tell whether the interval lies on the measure's side of its bound: None if it spans the bound."""
         if self.low <= measure.bound <= self.high:
             return None
-        return (self.low > measure.bound) == measure.above
+        return bool(self.low > measure.bound) == measure.above
 
 
 def estimate(terms: list[tuple[float, pd.DataFrame]]) -> Estimate:
@@ -59,16 +61,34 @@ def estimate(terms: list[tuple[float, pd.DataFrame]]) -> Estimate:
 class _Scores:
     """What a run measured for one task and pattern."""
 
-    def __init__(self, accuracy: pd.DataFrame, scrubbing: pd.DataFrame, task: str, pattern: str) -> None:
+    def __init__(self, tables: Mapping[str, pd.DataFrame], task: str, pattern: str) -> None:
         self.pattern = pattern
-        self.accuracy = accuracy[accuracy["task"] == task]
-        self.scrubbing = scrubbing[(scrubbing["task"] == task) & (scrubbing["pattern"] == pattern)]
+        self.tables = {name: table[table["task"] == task] for name, table in tables.items()}
+        self.accuracy = self.tables["accuracy"]
         self.early = min((at for at in self.accuracy["progress"] if EARLY <= at < FINAL), default=math.nan)
 
-    def of(self, score: Score) -> pd.DataFrame:
+    def of(self, term: Term) -> pd.DataFrame:
         """A row per seed; none if the run did not measure it."""
+        if isinstance(term, Score):
+            return self._score(term)
+        if isinstance(term, Curve):
+            keys = {"pattern": self.pattern, "rule": "right", "method": "mean", "group": MISSED}
+            rows = self._rows("twins", keys | vars(term))
+            rows = rows[rows["step"] > 0] if len(rows) else rows
+        else:
+            rows = self._rows("twin_proofs", vars(term) | {"split": term.split.format(pattern=self.pattern)})
+        if rows.empty:
+            return rows
+        return rows.groupby("seed").agg(percent=("exact_match", "mean"), sentences=("sentences", "min"))
+
+    def _rows(self, name: str, keys: Mapping[str, str]) -> pd.DataFrame:
+        if (table := self.tables.get(name)) is None:
+            return pd.DataFrame()
+        return table[table[list(keys)].eq(pd.Series(keys)).all(axis="columns")]
+
+    def _score(self, score: Score) -> pd.DataFrame:
         if score.erased:
-            rows = self.scrubbing.rename(columns={score.split: "percent"})
+            rows = self._rows("scrubbing", {"pattern": self.pattern}).rename(columns={score.split: "percent"})
             rows = rows[(rows["concept"] == score.erased) & (rows["method"] == score.method)]
         else:
             rows = self.accuracy.rename(columns={"exact_match": "percent"})
@@ -98,11 +118,14 @@ def _obstacle(measure: Measure, found: Estimate | None, *, control: bool) -> str
 
 def _judge(claim: Claim, scores: _Scores) -> dict[str, Any]:
     found = scores.estimate(claim.measure)
-    controls = [(control, scores.estimate(control)) for control in claim.controls]
+    premises = [(premise, scores.estimate(premise)) for premise in claim.premises]
+    controls = premises + [(control, scores.estimate(control)) for control in claim.controls]
     obstacles = [_obstacle(*control, control=True) for control in controls]
     obstacles.append(_obstacle(claim.measure, found, control=False))
     verdict = UNTOLD
-    if found and not any(obstacles):
+    if false := [(premise, value) for premise, value in premises if value and value.meets(premise) is False]:
+        verdict, obstacles = MOOT, [_obstacle(*premise, control=True) for premise in false]
+    elif found and not any(obstacles):
         verdict = HOLDS if found.meets(claim.measure) else FAILS
     return {
         "claim": claim.number,
@@ -116,19 +139,27 @@ def _judge(claim: Claim, scores: _Scores) -> dict[str, Any]:
     }
 
 
-def judge_claims(accuracy: pd.DataFrame, scrubbing: pd.DataFrame) -> pd.DataFrame:
+def judge_claims(
+    accuracy: pd.DataFrame,
+    scrubbing: pd.DataFrame,
+    twins: pd.DataFrame | None = None,
+    twin_proofs: pd.DataFrame | None = None,
+) -> pd.DataFrame:
     """Judge each of the paper's claims from a run's tables.
 
     Args:
         accuracy: The table `metrics/compgen/accuracy.csv`.
         scrubbing: The table `metrics/compgen/scrubbing.csv`.
+        twins: The table `metrics/compgen/twins.csv`. Without it, claim 2a cannot be told.
+        twin_proofs: The table `metrics/compgen/twin_proofs.csv`, which that claim needs too.
 
     Returns:
         The table `claims.csv`: for each claim, pattern and task, the verdict, its interval and its reason.
     """
-    rows = []
+    given = {"accuracy": accuracy, "scrubbing": scrubbing, "twins": twins, "twin_proofs": twin_proofs}
+    tables, rows = {name: table for name, table in given.items() if table is not None}, []
     for task, pattern in accuracy[["task", "pattern"]].dropna().drop_duplicates().to_numpy():
-        scores = _Scores(accuracy, scrubbing, task, pattern)
+        scores = _Scores(tables, task, pattern)
         for claim in claims_about(task, pattern):
             rows.append(_judge(claim, scores) | {"task": task, "pattern": pattern})
     table = pd.DataFrame(rows, columns=COLUMNS.split())

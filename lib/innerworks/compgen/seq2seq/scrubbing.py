@@ -106,7 +106,7 @@ class Words:
         return torch.cat([x.flatten(0, 1) for x in activations])[self._tokens]
 
 
-class _EncoderSites(BaseSites):
+class EncoderSites(BaseSites):
     """Our encoder is a plain chain, so each sublayer can go on from the stored output of the one before."""
 
     def __init__(self, network: Network, words: Words) -> None:
@@ -150,7 +150,7 @@ def fit_scrubber(
     Returns:
         The scrubber, for `scrubbed_matches` or `probe`.
     """
-    return _EncoderSites(network, words).fit(labels, svd_tol=svd_tol, make=make)
+    return EncoderSites(network, words).fit(labels, svd_tol=svd_tol, make=make)
 
 
 def random_scrubber(network: Network, words: Words, like: Scrubber, *, whitened: bool, seed: int) -> Scrubber:
@@ -163,7 +163,7 @@ def random_scrubber(network: Network, words: Words, like: Scrubber, *, whitened:
     Returns:
         The random scrubber.
     """
-    return _EncoderSites(network, words).random(like, whitened=whitened, seed=seed)
+    return EncoderSites(network, words).random(like, whitened=whitened, seed=seed)
 
 
 def probe(
@@ -179,7 +179,7 @@ def probe(
     Returns:
         For each site, the mean area under the ROC curve. 0.5 is chance.
     """
-    return _EncoderSites(network, words).probe(labels, erasers)
+    return EncoderSites(network, words).probe(labels, erasers)
 
 
 @plain_arithmetic()

@@ -1,6 +1,6 @@
 """The causal analysis of one model on one pattern: erase each concept, and measure it beside the controls."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 import torch
@@ -23,7 +23,7 @@ Tables = dict[str, list[Row]]
 
 NOTHING = "none"
 """The concept of the unscrubbed score, on the same sentences as the scrubbed ones."""
-METHODS = {"probe": 0, "random_erasure": 2, "default_svd_tol": 1, "training_mode": 1}
+METHODS = {"probe": 0, "random_erasure": 2, "default_svd_tol": 1, "training_mode": 1, "placebo": 3}
 """How many further ways of erasing each control adds."""
 
 
@@ -85,7 +85,7 @@ class CausalAnalysis:
     ) -> Tables:
         """Erase a concept, and return rows of `scrubbing` (by method) and `sites` (by method and site).
 
-        `controls` switches on `probe`, `random_erasure` and `default_svd_tol`.
+        `controls` switches on `probe`, `random_erasure`, `placebo` and `default_svd_tol`.
         """
         words, labels = self.words[FIT], self.labels(FIT, concept)
         leace = scrubbing.fit_scrubber(network, words, labels, svd_tol=self.svd_tol)
@@ -95,12 +95,16 @@ class CausalAnalysis:
             areas = scrubbing.probe(*held_out), scrubbing.probe(*held_out, leace.erasers)
             for row, before, after in zip(sites, *areas, strict=True):
                 row |= {"probe_before": before, "probe_after": after}
+        # Each concept gets directions of its own, so that one unlucky draw does not colour them all.
+        seed = tagged_seed(seed, "erased concept", concept)
         if controls.get("random_erasure"):
-            # Each concept gets directions of its own, so that one unlucky draw does not colour them all.
-            seed = tagged_seed(seed, "erased concept", concept)
             for method, whitened in (("random_orthogonal", False), ("random_whitened", True)):
                 random = scrubbing.random_scrubber(network, words, leace, whitened=whitened, seed=seed)
                 scores.append(self._scores(network, method, random))
+        if controls.get("placebo"):
+            scores += [
+                self._scores(network, *placebo) for placebo in self._placebos(network, leace, labels, seed)
+            ]
         if controls.get("default_svd_tol"):
             loose = scrubbing.fit_scrubber(network, words, labels, svd_tol=LIBRARY_SVD_TOL)
             scores.append(self._scores(network, "default_svd_tol", loose))
@@ -109,6 +113,20 @@ class CausalAnalysis:
             noisy = scrubbing.fit_scrubber(in_training_mode, words, labels, svd_tol=self.svd_tol)
             scores.append(self._scores(in_training_mode, "training_mode", noisy))
         return {"scrubbing": scores, "sites": sites}
+
+    def _placebos(
+        self, network: Network, leace: Scrubber, labels: Tensor, seed: int
+    ) -> Iterator[tuple[str, Scrubber]]:
+        """Erase what the word predicts of the labels, what word and position do, and what those leave."""
+        sites, sources = (
+            scrubbing.EncoderSites(network, self.words[FIT]),
+            [e.source for e in self.labelled[FIT]],
+        )
+        words = [word for source in sources for word in source]
+        places = [place for source in sources for place in range(len(source))]
+        yield "placebo_word", sites.placebo(leace, labels, words, seed=seed)
+        yield "placebo_position", sites.placebo(leace, labels, words, places, seed=seed)
+        yield "balanced", sites.balanced(labels, words, places)
 
     def labels(self, split: str, concept: str) -> Tensor:
         """Return a concept's labels [words, labels] over a scrubbing split, computed once."""

@@ -7,7 +7,7 @@ from operator import getitem
 from pathlib import Path
 from typing import Any, Self
 
-from innerworks.compgen.study.params import GRAMMAR, CompgenParams, SweepParams
+from innerworks.compgen.study.params import GRAMMAR, CompgenParams, SweepParams, TwinParams
 from innerworks.core.files import read_json, write_json
 from innerworks.core.origin import Origin
 
@@ -15,12 +15,19 @@ CORPUS = Path("data/compgen/corpus")
 MASK_SPLITS = Path("data/compgen/mask_splits")
 """A corpus of only the splits that masks learn from, so that a change to the others retrains no mask."""
 SWEEP_PLAN = Path("data/compgen/sweep_plan.json")
+TWINS_PLAN = Path("data/compgen/twins_plan")
 METRICS = Path("metrics/compgen")
 
 FINAL = 1.0
 """The `progress` of the last checkpoint. Earlier ones are shares of the training steps."""
 BASE, SUBNETWORK = "base", "subnetwork"
 """In file names and tables: the whole model, and the mask of the paper's protocol. Others are controls."""
+NEGATIVE, PLANTED, SHAM = "negative", "planted", "sham"
+"""The twins of a base model."""
+MISSED = "missed"
+"""The `group` of a curve's sentences that neither the base model nor a twin gets right without a mask."""
+FINE_TUNING = "fine_tuning"
+"""The `method` of a curve that changes the weights. Those of a mask are "mean" and "rounded"."""
 
 
 @dataclass(frozen=True)
@@ -69,6 +76,27 @@ class Cell:
         """The folder of the sweep of the masks' budget, which holds no table if this cell was not swept."""
         return Path(self.root, f"data/compgen/sweep/{self.task}-{self.seed}")
 
+    @property
+    def twins(self) -> Path:
+        """The folder of the base model's twins and their proofs, which are absent if its task has none."""
+        return Path(self.root, f"models/compgen/twins/{self.task}-{self.seed}")
+
+    @property
+    def curves(self) -> Path:
+        """The folder of the learning curves in the base model and its twins."""
+        return Path(self.root, f"data/compgen/curves/{self.task}-{self.seed}")
+
+    def twin_file(self, name: str) -> Path:
+        """Name the file of one twin.
+
+        Args:
+            name: "negative", "planted" or "sham", or "planted_mask" for the mask that was planted.
+
+        Returns:
+            The path, for `Transformer.load` or `load_mask`.
+        """
+        return self.twins / f"{name}.safetensors"
+
     def model_file(self, progress: float = FINAL) -> Path:
         """Name the file of one checkpoint of the base model.
 
@@ -103,12 +131,14 @@ def corpus_origin(params: CompgenParams, root: str | Path) -> Origin:
 
 
 def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
-    """Describe what the corpus and the cell's models, masks, results and sweep are made from, in order."""
+    """Describe what the corpus and each of the cell's folders are made from, in the order of the steps."""
     corpus, base = {"the corpus": cell.root / CORPUS}, {"the base model": cell.models}
     trained_on = {"the training sentences": cell.root / CORPUS / "split.train.json"}
     masked_on = {"the masks' sentences": cell.root / MASK_SPLITS} | base
     scored = corpus | base | {"the masks": cell.masks}
     swept = {"being swept": (cell.task, cell.seed) in params.swept()}
+    twinned = {"having twins": cell.task in params.twins.tasks}
+    compared = corpus | base | {"the twins": cell.twins}
     values = partial(_values, params)
     return [
         corpus_origin(params, cell.root),
@@ -116,12 +146,15 @@ def origins(params: CompgenParams, cell: Cell) -> list[Origin]:
         Origin("find_subnetworks", cell.masks, values("masks dynamics controls.masks"), masked_on),
         Origin("score_and_scrub", cell.results, values("scrub dynamics controls train.dropout"), scored),
         Origin("sweep_budget", cell.sweep, values("masks sweep") | swept, corpus | base),
+        Origin("build_twins", cell.twins, values("train twins.planting") | twinned, corpus | base),
+        Origin("follow_curves", cell.curves, values("masks twins.curves") | twinned, compared),
     ]
 
 
 def checked_origin(params: CompgenParams, cell: Cell, folder: Path, *, check: bool = True) -> Origin:
     """Return the origin of one of the cell's folders, once those before it are known not to be stale."""
-    unread = (cell.masks, cell.results) if folder == cell.sweep else ()
+    beside_the_masks = folder in (cell.sweep, cell.twins, cell.curves)
+    unread = (cell.masks, cell.results, cell.sweep) if beside_the_masks else ()
     for origin in origins(params, cell):
         if origin.folder == folder:
             break
@@ -143,3 +176,15 @@ def with_planned_sweep(params: CompgenParams) -> CompgenParams:
         tasks, seeds = (list(dict.fromkeys(model[part] for model in models)) for part in (0, 1))
         params, count = params.model_copy(update={"tasks": tasks, "seeds": seeds}), len(models)
     return params.model_copy(update={"sweep": SweepParams.model_validate(plan | {"models": count})})
+
+
+def write_twins_plan(params: CompgenParams) -> None:
+    """Write each key under `twins` to a file of its own, on which a stage can depend."""
+    for key, value in params.twins.model_dump().items():
+        write_json(TWINS_PLAN / f"{key}.json", "compgen-twins-plan", {key: value})
+
+
+def with_planned_twins(params: CompgenParams) -> CompgenParams:
+    """Return the params with the twins that the plan files describe, whatever params.yaml says by now."""
+    plan = {k: read_json(TWINS_PLAN / f"{k}.json", "compgen-twins-plan")[k] for k in TwinParams.model_fields}
+    return params.model_copy(update={"twins": TwinParams.model_validate(plan)})

@@ -134,6 +134,7 @@ class ScrubControls(Section):
     probe: bool
     default_svd_tol: bool
     training_mode: bool
+    placebo: bool = Field(False, exclude_if=lambda on: not on)  # as with `penalty_mean`
 
 
 class Controls(Section):
@@ -155,6 +156,29 @@ class SweepParams(Section):
     sentences: Positive | None = None
 
 
+class PlantingParams(Section):
+    """How a base model is tuned into its planted twin. Its other settings are those of `train`."""
+
+    steps: Positive = 600
+    batch_size: Positive = 24
+    learning_rate: Rate = 0.002
+
+
+class CurveParams(Section):
+    """What the twins' curves need beyond the masks' own settings."""
+
+    tuning_rate: Rate = 0.001
+    sentences: Positive | None = None
+
+
+class TwinParams(Section):
+    """The twins and their curves, which a params.yaml without these keys does not have."""
+
+    tasks: Annotated[list[Literal["mt", "sp"]], Distinct] = []
+    planting: PlantingParams = PlantingParams()
+    curves: CurveParams = CurveParams()
+
+
 class CompgenParams(Section):
     """The section `compgen`; docs/reference/params.md explains each key."""
 
@@ -168,6 +192,7 @@ class CompgenParams(Section):
     scrub: ScrubParams
     controls: Controls
     sweep: SweepParams = SweepParams()
+    twins: TwinParams = TwinParams()
 
     def swept(self) -> list[tuple[str, int]]:
         """List the task and seed of each base model that is swept: the first `sweep.models`, by seed."""

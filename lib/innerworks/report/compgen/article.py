@@ -18,6 +18,7 @@ Results = Mapping[str, pd.DataFrame]
 SETUP = "What was trained, and on what?"
 GENERALISES = "Does the model handle new combinations?"
 SUBNETWORKS = "Does a part of it do better?"
+TWINS = "Did the model hold that part, or did the mask teach it?"
 ERASURE = "Does that part rely on syntax?"
 TRAINING = "When in training does this arise?"
 FURTHER = "Further claims"
@@ -28,10 +29,11 @@ CONTROLS = "Controls"
 DATA = "The corpus"
 
 _SECTION_OF_CLAIM = {"1": GENERALISES, "2": SUBNETWORKS, "5": TRAINING, "7": TRAINING}
-_SECTION_OF_CLAIM |= dict.fromkeys("346", ERASURE)
+_SECTION_OF_CLAIM |= dict.fromkeys("3468", ERASURE)
 _VERDICTS = (
     "Each question below ends with the paper's claims about it, judged for each task and pattern. A claim "
-    "holds or fails only if the evidence is clear and its controls are met, and else it cannot be told. "
+    "holds or fails only if the evidence is clear and its controls are met, and else it cannot be told. It "
+    "does not apply if it speaks of something that the run lacks. Claims 8a and 8b are our own. "
     "Numbered tables and figures have the numbers of the paper's own."
 )
 
@@ -80,6 +82,20 @@ def _subnetworks(results: Results) -> str:
     return f"{said} A mask that is trained towards a wrong rule scores {_span(wrong)} on that rule."
 
 
+def _twins(results: Results) -> str:
+    if (rows := results.get("twins", pd.DataFrame())).empty:
+        return ""
+    rows = rows.query("rule == 'right' and method == 'mean' and group == 'missed' and step > 0")
+    names = {"negative": "a twin that never saw the rule", "planted": "one that holds a subnetwork"}
+    twins = [
+        f"{_span(own)} in {name}" for model, name in names.items() if len(own := rows[rows.model == model])
+    ]
+    if not twins:
+        return ""
+    base = _span(rows[rows.model == "base"])
+    return f"A mask's learning curve has a mean of {base} in the base model, against {listed(twins)}."
+
+
 def _erasure(results: Results, *, with_control: bool = False) -> str:
     """Speak of all syntax if that was erased, and else of whatever labels the corpus has."""
     rows = results["scrubbing"].query("model == 'subnetwork' and progress == 1")
@@ -93,9 +109,12 @@ def _erasure(results: Results, *, with_control: bool = False) -> str:
         + f", where it had {_span(before[before.method == 'leace'], 'gen')}" * with_control
         + "."
     )
-    if (random := after[after.method == "random_whitened"]).empty:
-        return said
-    return f"{said} Erasing as many random directions leaves {_span(random, 'gen')}."
+    controls = {
+        "random_whitened": "as many random directions",
+        "placebo_word": "only what a word list predicts",
+    }
+    rivals = {words: own for method, words in controls.items() if len(own := after[after.method == method])}
+    return joined(said, *(f"Erasing {words} leaves {_span(own, 'gen')}." for words, own in rivals.items()))
 
 
 def _training(results: Results) -> str:
@@ -131,6 +150,7 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
     verdicts: dict[str, list[Verdict]] = {}
     for row in results["claims"].to_dict("records"):
         title = _SECTION_OF_CLAIM.get(re.sub(r"[a-z]$", "", row["claim"]), FURTHER)
+        title = TWINS if "midpoint of the twins" in row["measure"] else title
         verdicts.setdefault(title, []).append(verdict(row))
 
     accuracy, trained = results["accuracy"], _trained(results, params)
@@ -150,6 +170,8 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
     )
     has_masks = not _scores(results, "subnetwork", "gen").empty
     wrong = ["Wrong rule"] * (not _scores(results, "wrong_rule", "wrong").empty or SUBNETWORKS in verdicts)
+    twins = ["Twins", "Learning curve"] * bool(_twins(results) or TWINS in verdicts)
+    placebos = ["Placebo"] * bool(results["scrubbing"].method.eq("placebo_word").any())
     syntax = ["Constituency and dependency"] * bool(
         results["scrubbing"].concept.str.match("constituency|dependency").any()
     )
@@ -157,7 +179,10 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
         Section(SETUP, joined(trained, corpus), setup_terms),
         Section(GENERALISES, _generalises(results), terms("Exact match", *["Subnetwork"] * has_masks)),
         Section(SUBNETWORKS, _subnetworks(results), terms(*wrong)),
-        Section(ERASURE, _erasure(results, with_control=True), terms("Concept scrubbing", *syntax)),
+        Section(TWINS, _twins(results) or "This run has no twins." * (TWINS in verdicts), terms(*twins)),
+        Section(
+            ERASURE, _erasure(results, with_control=True), terms("Concept scrubbing", *syntax, *placebos)
+        ),
         Section(
             TRAINING,
             _training(results) or "This run scored only its last checkpoint." * (TRAINING in verdicts),
@@ -171,7 +196,12 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
         for own in [verdicts.get(section.title, [])]
     ]
     sections += [Section(title, appendix=True) for title in (ALL_CLAIMS, MORE, CONTROLS, DATA)]
-    opening = [joined(trained, _generalises(results)), _subnetworks(results), _erasure(results)]
+    opening = [
+        joined(trained, _generalises(results)),
+        _subnetworks(results),
+        _twins(results),
+        _erasure(results),
+    ]
     return Article(
         "Does a Transformer generalise compositionally?",
         [sentence for sentence in opening if sentence],

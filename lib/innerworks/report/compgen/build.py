@@ -9,7 +9,7 @@ import pandas as pd
 
 from innerworks.compgen.study.params import GRAMMAR
 from innerworks.core.files import read_table
-from innerworks.report.compgen import article, summaries
+from innerworks.report.compgen import article, summaries, twins
 from innerworks.report.compgen.figures import Results, drawings, sample_note
 from innerworks.report.contents import Item, write_contents
 from innerworks.report.provenance import folder_reader, read_record
@@ -18,7 +18,7 @@ from innerworks.report.tables import write_for_reading
 
 METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
 _SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
-_LATER_SOURCES = ("categories", "claims", "sweep")
+_LATER_SOURCES = ("categories", "claims", "sweep", "twins", "twin_proofs")
 """Runs of earlier releases lack these."""
 _CLAIMS_CAPTION = (
     "Each verdict with its measure, in points of exact match. The next table defines the measures, and gives "
@@ -27,8 +27,9 @@ _CLAIMS_CAPTION = (
 _VERDICTS_CAPTION = (
     "In points of exact match, with the standard deviation over seeds and the 90% interval, which includes "
     "the sentences' sampling error. A claim holds if its interval lies wholly on the claimed side of the "
-    "bound, and fails if wholly on the other, but only where every control is met in the same way. All else "
-    "cannot be told. A verdict is about this run's models, and with one seed about that one model."
+    "bound, and fails if wholly on the other, but only where every control is met in the same way. It does "
+    "not apply if a premise is clearly false, and all else cannot be told. A verdict is about this run's "
+    "models, and with one seed about that one model."
 )
 
 
@@ -97,6 +98,16 @@ def build(root: str | Path = ".") -> None:
     caption = f"In percent. Unlike Table 2, this counts the sentences that masks learn from.{spread}"
     table(
         "categories", "Base models on whole sets", caption, "categories", summaries.categories, article.MORE
+    )
+
+    caption = (
+        "On validation sentences, which no model learned from. The planted mask should raise the score of "
+        f"the planted twin alone, and another random mask should raise none.{spread}"
+    )
+    table("twin_proofs", "What the twins can do", caption, "twin_proofs", twins.proofs, article.CONTROLS)
+    caption = f"In percent. “Missed” sentences are those that no whole model gets right.{spread}"
+    table(
+        "twin_curves", "The learning curves in numbers", caption, "twins", twins.curve_means, article.CONTROLS
     )
 
     caption = "Generalisation in percent, with test accuracy in brackets."

@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from innerworks.analysis.compgen.published import COMPGEN_MASK_BUDGET
-from innerworks.report.compgen import article
+from innerworks.report.compgen import article, twins
 from innerworks.report.compgen.charts import Chart, category_chart
 from innerworks.report.compgen.names import WHOLE, display_name
 from innerworks.report.compgen.summaries import named_curves
@@ -69,6 +69,7 @@ def _drawings(results: Results) -> Iterator[Drawing]:
     for number, pattern in enumerate(results["accuracy"]["pattern"].dropna().unique()):
         for drawing in _paper(results, pattern):
             yield drawing if number < _PATTERNS_IN_ARTICLE else replace(drawing, section=article.MORE)
+    yield from _twins(results.get("twins", pd.DataFrame()))
     yield from _breakdowns(results["breakdown"])
     yield Drawing(
         "loss",
@@ -80,8 +81,8 @@ def _drawings(results: Results) -> Iterator[Drawing]:
     )
     sweep = results.get("sweep", pd.DataFrame())
     for control in (*_mask_controls(results), *_erasure_controls(results), *_budgets(sweep)):
-        section = article.SUBNETWORKS if control.stem == "mask_controls" else article.CONTROLS
-        yield replace(control, section=section)
+        in_article = {"mask_controls": article.SUBNETWORKS, "placebos": article.ERASURE}
+        yield replace(control, section=in_article.get(control.stem, article.CONTROLS))
 
 
 def sample_note(results: Results, rows: pd.DataFrame) -> str:
@@ -153,6 +154,13 @@ def _paper(results: Results, pattern: str) -> Iterator[Drawing]:
     )
 
 
+def _twins(curves: pd.DataFrame) -> Iterator[Drawing]:
+    for method, (stem, title, caption) in twins.FIGURES.items() if len(curves) else ():
+        rows = curves.query("method == @method and group == 'missed' and step > 0")
+        section = article.TWINS if method == "mean" else article.CONTROLS
+        yield Drawing(stem, title, caption, "twins", twins.chart, rows, section)
+
+
 def _breakdowns(breakdown: pd.DataFrame) -> Iterator[Drawing]:
     rows = _by_pattern(breakdown).query("split == 'gen'")
     axes = {"construction": "Construction", "pp_depth": "PP depth", "length": "Source tokens, from"}
@@ -213,6 +221,19 @@ def _erasure_controls(results: Results) -> Iterator[Drawing]:
             "scrubbing",
             Chart("concept", "method", _ERASED, "gen", _GENERALISATION).bars,
             random,
+        )
+    placebos = last[
+        last["method"].isin(["leace", "random_whitened", "placebo_word", "placebo_position", "balanced"])
+    ]
+    if placebos["method"].eq("balanced").any():
+        yield Drawing(
+            "placebos",
+            "Erasure against its placebos",
+            "The subnetwork on generalisation sentences. A placebo needs no parse, so harm that it does too "
+            "cannot be put down to syntax. The balanced erasure spares what the placebos erase.",
+            "scrubbing",
+            Chart("concept", "method", _ERASED, "gen", _GENERALISATION).bars,
+            placebos,
         )
     yield Drawing(
         "erasure_in_distribution",

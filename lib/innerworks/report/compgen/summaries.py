@@ -23,7 +23,7 @@ _SIZES = {
 TEXT_COLUMNS = ("claim", "published", "pattern", "control", "reason")
 
 
-def _over_seeds(values: pd.Series) -> str:
+def over_seeds(values: pd.Series) -> str:
     """The mean, and with several seeds their sample standard deviation."""
     values = values.dropna()
     if values.empty:
@@ -60,9 +60,9 @@ def table2(accuracy: pd.DataFrame, *, published: bool = True) -> pd.DataFrame:
                 "Task": display_name(task),
                 "Model": f"{display_name(pattern)} subnetwork" if pattern else "Base",
                 "Sentences": display_name(split.removesuffix(".gen")),
-                "Exact match": _over_seeds(seeds["exact_match"]),
+                "Exact match": over_seeds(seeds["exact_match"]),
                 "Published": "{:.1f} ± {:.1f}".format(*theirs) if theirs else "",
-                "Order-invariant match": _over_seeds(seeds["order_invariant"]),
+                "Order-invariant match": over_seeds(seeds["order_invariant"]),
                 "Seeds": len(seeds),
             }
         )
@@ -158,7 +158,7 @@ def categories(rows: pd.DataFrame) -> pd.DataFrame:
             "Task": display_name(task),
             "Sentences": display_name(category),
             "Count": seeds["sentences"].iloc[0],
-            **{title: _over_seeds(seeds[measure]) for measure, title in MEASURES.items()},
+            **{title: over_seeds(seeds[measure]) for measure, title in MEASURES.items()},
         }
         for (task, _, category), seeds in rows.groupby(["task", place, "category"])
     ]
@@ -183,5 +183,5 @@ def budget(sweep: pd.DataFrame) -> pd.DataFrame:
     for (task, pattern, line, budget), seeds in curves:
         start = {"Task": display_name(task), "Pattern": display_name(pattern), "Mask": line}
         row = rows.setdefault((task, pattern, line), start)
-        row[f"At {budget:.2g}"] = f"{_over_seeds(seeds['gen'])} ({_over_seeds(seeds['test'])})"
+        row[f"At {budget:.2g}"] = f"{over_seeds(seeds['gen'])} ({over_seeds(seeds['test'])})"
     return pd.DataFrame(rows.values())

@@ -15,7 +15,17 @@ _TERMS = {
     "weights is called a mask. It is learned on further sentences of one pattern.",
     "Wrong rule": "A control, in which the mask is trained towards a backwards reading, such as “the room in "
     "the girl” for “the girl in the room”. The model cannot have learned that. If a mask learns it all the "
-    "same, then a good subnetwork need not mean that the model held the right rule.",
+    "same, then a high score alone does not show that the model held the right rule.",
+    "Twins": "Models like the base model, of which we know the answer. The negative twin learned every "
+    "prepositional phrase backwards, so it never saw the right rule. The planted twin was tuned so that one "
+    "fixed mask gets the patterns right, while the whole model still fails. The sham twin had the same "
+    "tuning without the right answers.",
+    "Learning curve": "A mask's score as it learns, on the sentences that no whole model gets right. Each "
+    "weight is scaled by the mean of its gate, since rounding the gates hides what was learned. A verdict "
+    "takes the curve's mean, over steps that are evenly spaced on a log scale.",
+    "Placebo": "An erasure of as many directions that needs no parse. It erases only what a word, or a word "
+    "and its position, predict of the labels. The balanced erasure takes the rest: how the labels vary "
+    "among uses of the same word.",
     "Concept scrubbing": "Erasing one kind of information from every layer of the encoder, so that no linear "
     "probe can read it, by a method called LEACE. If the score then falls, the model relied on it. As a "
     "control, the same number of random directions is erased.",

@@ -6,13 +6,17 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
-from innerworks.report.article import FAILS, HOLDS, Verdict
+from innerworks.report.article import FAILS, HOLDS, MOOT, Verdict
 from innerworks.report.compgen.names import display_name, task_name
 from innerworks.report.prose import capital, joined
 
 Row = Mapping[Any, Any]
 
-_RANDOM = "random erasure - unerased / 2"
+_WITHOUT_SYNTAX = {
+    "random erasure - unerased / 2": "random erasure",
+    "word placebo - unerased / 2": "erasing what the word predicts",
+    "position placebo - unerased / 2": "erasing what word and position predict",
+}
 _MEASURES = {
     "base test - gen": "the base model's fall from test to generalisation sentences",
     "subnetwork - base gen": "the subnetwork's gain over the base model",
@@ -30,7 +34,17 @@ _MEASURES = {
     "early unerased": "the early subnetwork's score before any erasure",
     "wrong rule": "the score of a mask that is trained towards the wrong rule",
     "untrained layers": "the score of a mask on untrained layers",
-    _RANDOM: "the score after random erasure, less half of that before any",
+    "base curve - midpoint of the twins": "the lead of the base model's curve over its twins' midpoint",
+    "negative twin's own rule": "the negative twin's score on the backwards rule",
+    "planted mask": "the planted twin's score under its mask",
+    "planted mask - other mask": "the lead of the planted mask over another random one",
+    "whole planted twin - base": "the whole planted twin's lead over the base model",
+    "sham curve - base curve": "the lead of the sham twin's learning curve over the base model's",
+    "planted curve - negative curve": "the lead of the planted twin's learning curve over the negative's",
+    "word placebo - erased": "the harm of this erasure beyond that of its word placebo",
+    "random - balanced erasure": "the harm of the balanced erasure beyond that of a random one",
+} | {
+    name: f"the score after {words}, less half of that before any" for name, words in _WITHOUT_SYNTAX.items()
 }
 _WORRIES = {
     "base test >": "the model may not have learned the task",
@@ -42,6 +56,13 @@ _WORRIES = {
     "untrained layers <": "a mask may do well with no learned syntax at all",
     "subnetwork - base gen >": "there may be no better subnetwork to speak of",
     "left early >": "there may be no remainder to follow",
+    "left without constituency.iobj-mod >": "there may be no remainder to follow",
+    "negative twin's own rule >": "it may be slow only because it learned little",
+    "planted mask >": "the planted twin may hold no subnetwork",
+    "planted mask - other mask >": "the planted twin may hold no particular subnetwork",
+    "whole planted twin - base <": "the planted twin may simply have learned the rule",
+    "sham curve - base curve <": "the planted twin may be quick only because it has seen such sentences",
+    "planted curve - negative curve >": "the curves may not tell the known cases apart",
 }
 """By a control's measure and side: what could be so if it is not met."""
 
@@ -78,12 +99,13 @@ def _controls(row: Row) -> list[_Bounded]:
     return [_Bounded.of(text, float(value)) for text, value in (t.rsplit(": ", 1) for t in texts)]
 
 
-def _unmet(control: _Bounded, *, near: bool) -> str:
-    if control.name == _RANDOM:
+def _unmet(control: _Bounded, *, near: bool, moot: bool) -> str:
+    if erasure := _WITHOUT_SYNTAX.get(control.name):
         cost = "about half" if near else "over half"
-        return f"Random erasure already costs {cost} of the score, so no loss can be put down to the concept."
+        return f"{capital(erasure)} already costs {cost} of the score."
     state = f"too uncertain to count as {control.wanted}" if near else f"where it should be {control.wanted}"
-    worry = _WORRIES.get(f"{control.name} {control.side}")
+    worry = _WORRIES.get(f"{control.name} {control.side}", "")
+    worry = worry.replace("may be", "is") if moot else worry
     return f"{capital(control.words)} is {control.value:z.1f}, {state}." + f" So {worry}." * bool(worry)
 
 
@@ -91,15 +113,21 @@ def _obstacles(row: Row) -> Iterator[str]:
     """Say what keeps the controls from being met. The claim's own measure has its sentence already."""
     own = _Bounded.of(row["measure"], row["ours"]).name
     controls = {(control.name, control.bound): control for control in _controls(row)}
-    for obstacle in [] if pd.isna(row["reason"]) else row["reason"].split("; "):
+    obstacles = [] if pd.isna(row["reason"]) or not row["reason"] else row["reason"].split("; ")
+    if "midpoint of the twins was not measured" in "".join(obstacles):
+        yield "That takes a negative and a planted twin, which this run lacks for the task."
+        return
+    for obstacle in obstacles:
         missing = re.fullmatch(r"(.*) was not measured", obstacle)
         missed = re.fullmatch(r"(.*) is (too near|below|above) (\S+)", obstacle)
         if missing and missing[1] != own:
             yield f"This run lacks a control: {_in_words(missing[1])}."
         elif missed and (control := controls.get((missed[1], missed[3]))):
-            yield _unmet(control, near=missed[2] == "too near")
+            yield _unmet(control, near=missed[2] == "too near", moot=row["verdict"] == MOOT)
         elif not missing and not missed:
             yield f"{capital(obstacle)}."
+    if any(obstacle.startswith(f"{name} is") for obstacle in obstacles for name in _WITHOUT_SYNTAX):
+        yield "So no loss can be put down to the concept."
 
 
 def _measured(row: Row) -> str:
@@ -107,7 +135,9 @@ def _measured(row: Row) -> str:
     if pd.isna(measure.value):
         return f"This run did not measure {measure.words}."
     unclear = row["low"] <= float(measure.bound) <= row["high"]
-    published = "" if pd.isna(row["published"]) else f" (in the paper: {row['published']})"
+    published = (
+        "" if pd.isna(row["published"]) or not row["published"] else f" (in the paper: {row['published']})"
+    )
     return (
         f"{capital(measure.words)} is {measure.value:z.1f} points{published}, with a 90% interval of "
         f"{row['low']:z.1f} to {row['high']:z.1f}. The claim needs {measure.wanted}"
