@@ -107,7 +107,7 @@ def test_the_stage_follows_its_plan_file_and_not_a_later_edit_of_the_params(cell
     run(compgen_sweep, study(**edit), "mt", "0")
     assert read_table(cell.sweep / "sweep.csv").equals(planned)
     with pytest.raises(InputError, match="stale.*compgen.sweep"):
-        origins(study(**edit).compgen, cell)[-1].check()
+        origins(study(**edit).compgen, cell)[4].check()
 
 
 @pytest.mark.parametrize("models", [0, 1, 3, 9, None])

@@ -181,7 +181,9 @@ def test_the_work_of_the_papers_profile_counted_by_hand():
     work = estimates.compgen_work(PROFILES["paper"]["compgen"], patterns=2, concepts=8)
     # 3 seeds; 313 batches for 500 epochs; 2 patterns of 5 checkpoints and 3 controls, 59 batches for 300.
     assert (work["training"], work["masks"]) == (3 * 313 * 500, 3 * 2 * 8 * 59 * 300)
-    assert work["erasure"] == 3 * 2 * 8 * (1 + 5 + 4) * 9000
+    assert work["erasure"] == 3 * 2 * 8 * (1 + 5 + 7) * 9000
+    twins = estimates.twin_steps(PROFILES["paper"]["compgen"], patterns=2, tasks=2)
+    assert twins == {"training": 3 * (313 * 500 + 4 * 3000), "masks": 3 * 2 * 9 * 59 * 300}
     # One seed, 2 patterns, 3 rules and 2 more lambdas, to four times the paper's budget.
     assert estimates.sweep_steps(PROFILES["paper"]["compgen"], tasks=2) == 2 * 5 * 4 * 17_700
     work = estimates.circuits_work(PROFILES["paper"]["circuits"] | {"tasks": ["agreement"]})
