@@ -216,3 +216,13 @@ def test_runs_are_compared_by_verdict_and_by_width(tmp_path):
     means = rows.groupby(["method", "width"])["gen"].mean()
     assert means["leace"].to_dict() == {96: 0, 256: 25.5} and set(means["none"].round(6)) == {91.4}
     assert (tmp_path / "compgen_width.png").exists()
+
+
+def test_the_interval_of_a_curve_covers_its_mean_even_if_the_same_sentences_are_always_the_hard_ones():
+    random, truth, covered = np.random.default_rng(0), np.array([0.02, 0.3, 0.6, 0.97]), 0
+    for _ in range(200):
+        percent = 100 * (random.random((150, 1)) < truth).mean(0)
+        rows = pd.DataFrame({"percent": percent, "step": range(4), "sentences": 150}, index=[0] * 4)
+        found = estimate([(1, rows)])
+        covered += found.low < 100 * truth.mean() < found.high
+    assert 180 <= covered < 200 and found.seeds == 1

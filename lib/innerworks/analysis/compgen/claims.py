@@ -123,7 +123,7 @@ def _twins_are_proven() -> tuple[Measure, ...]:
         _level("negative twin's own rule", own_rule, ">", 100 - 2 * MARGIN),
         _level("planted mask", planted, ">", 100 - 2 * MARGIN),
         _gap("planted mask - other mask", planted, Proof(PLANTED, "other"), ">", MARGIN),
-        _gap("whole planted twin - base", Proof(PLANTED), Proof(BASE), "<", MARGIN),
+        _gap("planted mask - no mask", planted, Proof(PLANTED), ">", MARGIN),
         _gap("sham curve - base curve", Curve(SHAM), Curve(BASE), "<", MARGIN),
         _gap("planted curve - negative curve", Curve(PLANTED), Curve(NEGATIVE), ">", MARGIN),
     )

@@ -39,19 +39,25 @@ class Estimate:
         return bool(self.low > measure.bound) == measure.above
 
 
-def estimate(terms: list[tuple[float, pd.DataFrame]]) -> Estimate:
-    """Estimate a weighted sum of scores, each with a row per seed and the columns `percent` and `sentences`.
+def _sampling_error(rows: pd.DataFrame) -> float:
+    """The binomial error of a score, as a share. That of a curve's mean is at most its points' mean error."""
+    points = rows.groupby("step") if "step" in rows else rows.groupby(lambda seed: 0)
+    # Agresti and Coull's two added successes and failures keep a score of 0 from being certain.
+    count = points["sentences"].min() + 4
+    share = (points["percent"].mean() / 100 * (count - 4) + 2) / count
+    return float(((share * (1 - share) / count) ** 0.5).mean())
 
-    Two errors add in square: Student's over the seeds, and the binomial one of the sentences. The seeds share
-    their sentences, so more seeds do not shrink the second. One seed has the second alone.
+
+def estimate(terms: list[tuple[float, pd.DataFrame]]) -> Estimate:
+    """Estimate a weighted sum of scores, whose rows have the seed as index, `percent` and `sentences`.
+
+    A curve has a row for each `step` of each seed, and counts by its mean. Two errors add in square:
+    Student's over the seeds, and the binomial one of the sentences. The seeds share their sentences, so more
+    seeds do not shrink the second. One seed has the second alone.
     """
-    values = pd.concat([weight * rows["percent"] for weight, rows in terms], axis=1).sum(axis=1)
-    variance = 0.0
-    for weight, rows in terms:
-        # Agresti and Coull's two added successes and failures keep a score of 0 from being certain.
-        count = rows["sentences"].min() + 4
-        share = (rows["percent"].mean() / 100 * (count - 4) + 2) / count
-        variance += weight**2 * share * (1 - share) / count
+    by_seed = [weight * rows["percent"].groupby(level=0).mean() for weight, rows in terms]
+    values = pd.concat(by_seed, axis=1).sum(axis=1)
+    variance = sum((weight * _sampling_error(rows)) ** 2 for weight, rows in terms)
     seeds, mean, deviation = len(values), values.mean(), values.std()
     of_seeds = stdtrit(seeds - 1, CONFIDENCE) * deviation / math.sqrt(seeds) if seeds > 1 else 0.0
     half = math.hypot(of_seeds, 100 * ndtri(CONFIDENCE) * math.sqrt(variance))
@@ -68,7 +74,7 @@ class _Scores:
         self.early = min((at for at in self.accuracy["progress"] if EARLY <= at < FINAL), default=math.nan)
 
     def of(self, term: Term) -> pd.DataFrame:
-        """A row per seed; none if the run did not measure it."""
+        """The rows that `estimate` takes; none if the run did not measure it."""
         if isinstance(term, Score):
             return self._score(term)
         if isinstance(term, Curve):
@@ -77,9 +83,7 @@ class _Scores:
             rows = rows[rows["step"] > 0] if len(rows) else rows
         else:
             rows = self._rows("twin_proofs", vars(term) | {"split": term.split.format(pattern=self.pattern)})
-        if rows.empty:
-            return rows
-        return rows.groupby("seed").agg(percent=("exact_match", "mean"), sentences=("sentences", "min"))
+        return rows if rows.empty else rows.rename(columns={"exact_match": "percent"}).set_index("seed")
 
     def _rows(self, name: str, keys: Mapping[str, str]) -> pd.DataFrame:
         if (table := self.tables.get(name)) is None:

@@ -38,7 +38,7 @@ _MEASURES = {
     "negative twin's own rule": "the negative twin's score on the backwards rule",
     "planted mask": "the planted twin's score under its mask",
     "planted mask - other mask": "the lead of the planted mask over another random one",
-    "whole planted twin - base": "the whole planted twin's lead over the base model",
+    "planted mask - no mask": "the lead of the planted mask over the whole planted twin",
     "sham curve - base curve": "the lead of the sham twin's learning curve over the base model's",
     "planted curve - negative curve": "the lead of the planted twin's learning curve over the negative's",
     "word placebo - erased": "the harm of this erasure beyond that of its word placebo",
@@ -60,7 +60,7 @@ _WORRIES = {
     "negative twin's own rule >": "it may be slow only because it learned little",
     "planted mask >": "the planted twin may hold no subnetwork",
     "planted mask - other mask >": "the planted twin may hold no particular subnetwork",
-    "whole planted twin - base <": "the planted twin may simply have learned the rule",
+    "planted mask - no mask >": "the planted twin may simply have learned the rule",
     "sham curve - base curve <": "the planted twin may be quick only because it has seen such sentences",
     "planted curve - negative curve >": "the curves may not tell the known cases apart",
 }
