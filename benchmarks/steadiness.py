@@ -1,23 +1,20 @@
 """How far the default run's PP-IOBJ scores in translation move when one thing changes.
 
-    python -m benchmarks.steadiness [FOLDER]
+    python -m benchmarks.steadiness
 
 Each row repeats the first with one change, and scores the whole model and its mask on the generalisation
 sentences. Nudging the first weights in their last digits stands in for another processor, whose sums round
-differently. Finished work is kept in FOLDER.
+differently.
 """
 
-import sys
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cache
-from pathlib import Path
 
 import torch
 
 from innerworks import compgen
 from innerworks.core.heap import reuse_freed_memory
-from innerworks.core.resume import Checkpoint
 from innerworks.probing.optimise import Precision
 from innerworks.project.params import read_profiles
 
@@ -25,7 +22,7 @@ _DEFAULT = read_profiles()["default"]["compgen"]
 _GATE_SETTINGS = ("penalty", "penalty_mean", "initial_theta")
 
 
-def rows(kept: Checkpoint) -> Iterator[tuple[str, float, float, float]]:
+def rows() -> Iterator[tuple[str, float, float, float]]:
     """Yield each change with three scores: without a mask, with rounded gates, and with mean gates."""
     wanted = _DEFAULT["corpus"]
     corpus = compgen.generate_corpus(lexicon_size=wanted["lexicon_size"], **wanted["sizes"])
@@ -41,14 +38,14 @@ def rows(kept: Checkpoint) -> Iterator[tuple[str, float, float, float]]:
         for weight in model.parameters() if nudged else ():
             weight.data = weight.data.nextafter(2 * weight.data)
         schedule = compgen.Schedule(**_DEFAULT["train"] | {"precision": "float32"})
-        compgen.train(model, training, schedule, seed=seed, checkpoint=kept)
+        compgen.train(model, training, schedule, seed=seed)
         return model
 
     def scores(
         model_seed: int = 0, mask_seed: int = 0, nudged: bool = False, precision: Precision = "float32"
     ) -> tuple[float, float, float]:
         model, schedule = base(model_seed, nudged), replace(masks, precision=precision)
-        theta = compgen.train_mask(model, learned, schedule, **gates, seed=mask_seed, checkpoint=kept)
+        theta = compgen.train_mask(model, learned, schedule, **gates, seed=mask_seed)
         read = model, compgen.subnetwork(model, theta), compgen.subnetwork(model, theta, "mean")
         whole, rounded, mean = (100 * float(compgen.exact_match(some, scored).mean()) for some in read)
         return whole, rounded, mean
@@ -62,16 +59,14 @@ def rows(kept: Checkpoint) -> Iterator[tuple[str, float, float, float]]:
     yield "The mask's number type, to bfloat16", *scores(precision="bfloat16")
 
 
-def main(folder: Path | None) -> None:
+def main() -> None:
     """Print the rows as a Markdown table."""
     reuse_freed_memory()
     torch.set_num_threads(1)
     print("| Changed | Base model | Rounded gates | Mean gates |\n|---|--:|--:|--:|")
-    for change, *scores in rows(Checkpoint(folder)):
+    for change, *scores in rows():
         print(f"| {change} | {' | '.join(f'{score:.1f}' for score in scores)} |", flush=True)
 
 
 if __name__ == "__main__":
-    if len(sys.argv) > 2:
-        sys.exit(__doc__)
-    main(Path(sys.argv[1]) if sys.argv[1:] else None)
+    main()

@@ -169,3 +169,27 @@ def test_a_column_has_one_number_of_decimals():
 def test_a_faithfulness_far_above_one_comes_with_a_warning(run, warned):
     said = answers.circuits(Results(ROOT / "results" / run / "metrics/circuits"))
     assert ("take care" in said) == said.endswith("every finding that involves math.") == warned
+
+
+@pytest.mark.parametrize(
+    ("source", "lost", "warned"), [("generated", 0.9, True), ("generated", 0.1, False), ("file", 0.9, False)]
+)
+def test_neurons_that_all_tasks_with_numbers_need_are_not_passed_off_as_calculation(
+    tmp_path, source, lost, warned
+):
+    groups = {"arithmetic": "calculation", "spell_out": "language", "agreement": "language"}
+    lesions = pd.DataFrame(
+        {
+            "lesion": a,
+            "task": b,
+            "share": 0.001,
+            "neurons": 80,
+            "lost": 1 if a == b else lost * (a == "spell_out"),
+        }
+        for a, b in product(groups, repeat=2)
+    )
+    run_of(tmp_path, dict.fromkeys(groups, 0.9), lesions=lesions)
+    tasks = pd.DataFrame({"task": list(groups), "group": list(groups.values())})
+    write_table(tmp_path / "competence.csv", tasks.assign(solved=True, top_1=0.9))
+    write_table(tmp_path / "sources.csv", tasks.assign(source=source))
+    assert ("also loses 90% without" in answers.numbers_alone(Results(tmp_path))) == warned

@@ -3,8 +3,9 @@
 import numpy as np
 import pandas as pd
 
+from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.report.circuits.effects import main_effects
-from innerworks.report.circuits.results import Results
+from innerworks.report.circuits.results import BUILT_IN_SOURCES, Results
 from innerworks.report.circuits.sweeps import LESIONS, at_main_size
 from innerworks.report.prose import capital, counted, joined, listed, percent, span
 
@@ -108,6 +109,24 @@ def lesions(results: Results, *, by_group: bool = False) -> str:
     against = f", against {listed(losses)}" if losses else ""
     return (
         f"{subject} loses {percent(own.lost.mean())} of its performance without its top {neurons}{against}."
+    )
+
+
+def numbers_alone(results: Results) -> str:
+    """Warn if calculation is lost without the neurons of tasks that only pass a number on."""
+    if not (results.has_rows("lesions") and "sources" in results):
+        return ""
+    sources = results["sources"]
+    built_in = set(sources.task[sources.source.isin(BUILT_IN_SOURCES)]) & set(results.solved) & set(TASKS)
+    numeric = [task for task in results.tasks if task in built_in and TASKS[task].numbers == "answer"]
+    calculating = [task for task in numeric if results.competence.group[task] == "calculation"]
+    cells = at_main_size(results["lesions"])
+    cells = cells[cells.lesion.isin(set(numeric) - set(calculating)) & cells.task.isin(calculating)]
+    if not cells.lost.mean() > _SERVES:
+        return ""
+    return (
+        f"But a task that calculates a number also loses {percent(cells.lost.mean())} without the neurons of "
+        "one that gives a number without calculating. So these may be neurons for reading or writing numbers."
     )
 
 

@@ -52,7 +52,7 @@ def _opening(results: Results, outcomes: dict[str, str]) -> list[str]:
     measured = answers.lesions(results) if has_lesions else answers.circuits(results)
     if outcomes:
         on_neurons, of_english, on_edges = (conclusion(outcomes, family) for family in _HEADLINES)
-        found = joined(on_neurons, of_english) or on_edges
+        found = joined(on_neurons, answers.numbers_alone(results), of_english) or on_edges
     else:
         circuits = answers.circuits(results) * has_lesions
         found = joined(circuits, answers.overlap(results) if compared else "")
@@ -68,6 +68,7 @@ def _on_neurons(results: Results, outcomes: dict[str, str]) -> list[Section]:
             LESIONS,
             joined(conclusion(outcomes, ["11a", "11b"]), lesions),
             terms("Neuron", "Lesion", *effect),
+            remark=answers.numbers_alone(results),
         ),
         Section(EXCLUSIVE, conclusion(outcomes, ["12a", "12b"])),
     ]
