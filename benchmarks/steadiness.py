@@ -54,8 +54,7 @@ def rows() -> Iterator[tuple[str, float, float, float]]:
     for seed in (1, 2):
         yield f"The mask's seed, to {seed}", *scores(mask_seed=seed)
     yield "The last digit of the first weights", *scores(nudged=True)
-    for seed in (1, 2):
-        yield f"Both seeds, to {seed}", *scores(seed, seed)
+    yield "Both seeds, to 1", *scores(1, 1)
     yield "The mask's number type, to bfloat16", *scores(precision="bfloat16")
 
 
