@@ -20,6 +20,10 @@ METRICS, PLOTS = Path("metrics/compgen"), Path("plots/compgen")
 _SOURCES = ("accuracy", "breakdown", "weights", "scrubbing", "sites", "loss", "corpus", "unknown_words")
 _LATER_SOURCES = ("categories", "claims", "sweep", "twins", "twin_proofs")
 """Runs of earlier releases lack these."""
+_ONE_SEED = (  # from docs/concepts/reproducibility.md
+    " In reruns of the default study, another seed or processor moved a base model's generalisation by up to "
+    "20 points, and a subnetwork's by up to 40."
+)
 _CLAIMS_CAPTION = (
     "Each verdict with its measure, in points of exact match. The next table defines the measures, and gives "
     "the controls."
@@ -79,6 +83,8 @@ def build(root: str | Path = ".") -> None:
     table("size", "The size of this run", caption, "accuracy", size, article.SETUP)
     title = "Table 2. Exact match of base models and subnetworks"
     caption = f"In percent, at the last checkpoint.{spread}{skipped}"
+    if published and results["accuracy"]["seed"].nunique() == 1:
+        caption += _ONE_SEED
     if results["accuracy"]["order_invariant"].notna().any():
         caption += " Order-invariant match accepts the parts of a logical form in any order."
     table2 = partial(summaries.table2, published=published)

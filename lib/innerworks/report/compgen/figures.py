@@ -225,12 +225,14 @@ def _erasure_controls(results: Results) -> Iterator[Drawing]:
     placebos = last[
         last["method"].isin(["leace", "random_whitened", "placebo_word", "placebo_position", "balanced"])
     ]
+    placebos = placebos[~placebos["concept"].astype(str).str.contains(r"\.(?:dobj-)?(?:mod|rc)$")]
     if placebos["method"].eq("balanced").any():
         yield Drawing(
             "placebos",
             "Erasure against its placebos",
-            "The subnetwork on generalisation sentences. A placebo needs no parse, so harm that it does too "
-            "cannot be put down to syntax. The balanced erasure spares what the placebos erase.",
+            "The subnetwork on generalisation sentences, without all labels of a kind or those of the "
+            "held-out phrase. A placebo needs no parse, so harm that it does too cannot be put down to "
+            "syntax. The balanced erasure spares what the placebos erase.",
             "scrubbing",
             Chart("concept", "method", _ERASED, "gen", _GENERALISATION).bars,
             placebos,
