@@ -15,7 +15,7 @@ from innerworks.compgen import judge_claims
 from innerworks.core.files import read_table, write_table
 from innerworks.project.comparison import write_comparison
 from innerworks.project.runs import RunSummary
-from innerworks.report.compgen import summaries
+from innerworks.report.compgen import article, summaries
 from innerworks.report.compgen.verdicts import verdict as in_words
 
 CONCEPTS = [
@@ -226,3 +226,10 @@ def test_the_interval_of_a_curve_covers_its_mean_even_if_the_same_sentences_are_
         found = estimate([(1, rows)])
         covered += found.low < 100 * truth.mean() < found.high
     assert 180 <= covered < 200 and found.seeds == 1
+
+
+@pytest.mark.parametrize(("base", "said"), [(12, "built to hold such a part"), (100, "never saw the rule")])
+def test_the_page_says_which_twin_the_model_is_like(base, said):
+    judged = judge_claims(*tables()[:2], *twin_tables(base=base, sham=base)).query("claim == '2a'")
+    sentence = article._nearer_twin([in_words(row) for row in judged.to_dict("records")])
+    assert sentence.endswith(f"{said} in “Translation, PP-IOBJ” and “Translation, PP-SUBJ”.")

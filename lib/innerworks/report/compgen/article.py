@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from innerworks.report.article import UNTOLD, Article, Section, Verdict
+from innerworks.report.article import FAILS, HOLDS, UNTOLD, Article, Section, Verdict
 from innerworks.report.compgen.names import WHOLE, task_name
 from innerworks.report.compgen.terms import abbreviations, terms
 from innerworks.report.compgen.verdicts import verdict
@@ -96,6 +96,16 @@ def _twins(results: Results) -> str:
     return f"A mask's learning curve has a mean of {base} in the base model, against {listed(twins)}."
 
 
+def _nearer_twin(verdicts: list[Verdict]) -> str:
+    """Say which twin the base model is like, wherever that was told."""
+    twins = {HOLDS: "a model that was built to hold such a part", FAILS: "a model that never saw the rule"}
+    cases = {outcome: [f"“{v.case}”" for v in verdicts if v.outcome == outcome] for outcome in twins}
+    alike = ", and more like ".join(
+        f"{twins[outcome]} in {listed(own)}" for outcome, own in cases.items() if own
+    )
+    return f"By how fast the mask learns, the model is more like {alike}." * bool(alike)
+
+
 def _erasure(results: Results, *, with_control: bool = False) -> str:
     """Speak of all syntax if that was erased, and else of whatever labels the corpus has."""
     rows = results["scrubbing"].query("model == 'subnetwork' and progress == 1")
@@ -175,11 +185,16 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
     syntax = ["Constituency and dependency"] * bool(
         results["scrubbing"].concept.str.match("constituency|dependency").any()
     )
+    nearer = _nearer_twin(verdicts.get(TWINS, []))
     questions = [
         Section(SETUP, joined(trained, corpus), setup_terms),
         Section(GENERALISES, _generalises(results), terms("Exact match", *["Subnetwork"] * has_masks)),
         Section(SUBNETWORKS, _subnetworks(results), terms(*wrong)),
-        Section(TWINS, _twins(results) or "This run has no twins." * (TWINS in verdicts), terms(*twins)),
+        Section(
+            TWINS,
+            joined(nearer, _twins(results)) or "This run has no twins." * (TWINS in verdicts),
+            terms(*twins),
+        ),
         Section(
             ERASURE, _erasure(results, with_control=True), terms("Concept scrubbing", *syntax, *placebos)
         ),
@@ -199,7 +214,7 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
     opening = [
         joined(trained, _generalises(results)),
         _subnetworks(results),
-        _twins(results),
+        nearer,
         _erasure(results),
     ]
     return Article(
