@@ -12,20 +12,12 @@ from innerworks.compgen.seq2seq.planting import planted, random_mask
 from innerworks.compgen.study import curves, twins
 from innerworks.core.errors import InputError
 from innerworks.core.files import content_hash, read_table
-from innerworks.core.params import read_yaml
 from innerworks.core.resume import Checkpoint
-from innerworks.project.params import PROFILES, parse_params
-
-ROOT = PROFILES.parents[2]
-
-
-def merged(values, changes):
-    return values | {k: merged(values[k], v) if isinstance(v, dict) else v for k, v in changes.items()}
+from tests.compgen.test_stages import params as smoke_params
 
 
 def params(**changes):
-    smoke = merged(read_yaml(ROOT / "params.yaml"), read_yaml(PROFILES / "compgen.yaml")["smoke"])
-    return parse_params(merged(smoke, {"compgen": {"dynamics": []} | changes})).compgen
+    return smoke_params(dynamics=[], **changes).compgen
 
 
 @pytest.fixture(scope="module")

@@ -102,15 +102,15 @@ def _can_fall(*, early: bool = False) -> Measure:
     return _level(f"{'early ' * early}unerased", Score(erased="none", early=early), ">", 2 * MARGIN)
 
 
-def _spared_by(name: str, concept: str, method: str) -> Measure:
+def _spared_by(method: str, concept: str) -> Measure:
     """An erasure of the concept's rank that knows no syntax keeps over half of the score."""
     weights: dict[Term, float] = {Score(erased=concept, method=method): 1, Score(erased="none"): -0.5}
-    return Measure(f"{name} - unerased / 2", weights, True, 0)
+    return Measure(f"{_WITHOUT_SYNTAX[method]} - unerased / 2", weights, True, 0)
 
 
 def _erasure_controls(concept: str) -> tuple[Measure, ...]:
     """Neither random directions nor a placebo would do the harm."""
-    return tuple(_spared_by(name, concept, method) for method, name in _WITHOUT_SYNTAX.items())
+    return tuple(_spared_by(method, concept) for method in _WITHOUT_SYNTAX)
 
 
 def _twins_are_proven() -> tuple[Measure, ...]:
@@ -214,7 +214,7 @@ def _about_syntax(concept: str) -> Iterator[Claim]:
     yield Claim("8a", text, beyond_words, "", (), (_can_fall(),))
     in_context = _gap("random - balanced erasure", by("random_whitened"), by("balanced"), ">", MARGIN)
     text = "Erasing only what word and position do not predict does harm"
-    yield Claim("8b", text, in_context, "", (_erasure_controls(concept)[0],), (_can_fall(),))
+    yield Claim("8b", text, in_context, "", (_spared_by("random_whitened", concept),), (_can_fall(),))
 
 
 def _about_training(task: str, pattern: str) -> Iterator[Claim]:

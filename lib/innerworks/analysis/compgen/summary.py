@@ -37,12 +37,13 @@ COLUMNS = {
 
 _OPTIONAL = {
     "sweep": (
-        "sweep/sweep.csv",
+        "sweep",
+        "sweep.csv",
         "model pattern varied penalty learning_rate batch_size steps budget sentences "
         "validation gen test kept",
     ),
-    "twins": ("curves/curves.csv", "pattern model rule method step group sentences exact_match"),
-    "twin_proofs": ("twins/proofs.csv", "model mask split rule sentences exact_match"),
+    "twins": ("curves", "curves.csv", "pattern model rule method step group sentences exact_match"),
+    "twin_proofs": ("twins", "proofs.csv", "model mask split rule sentences exact_match"),
 }
 """The tables to which only some cells add: the cell's folder and the file in it, and that file's columns."""
 WHOLE = "whole-gen"
@@ -79,10 +80,8 @@ def _losses(cells: Sequence[Cell], points: int = 100) -> pd.DataFrame:
 
 def _collect_optional(name: str, cells: Sequence[Cell]) -> pd.DataFrame:
     """Join one table over the cells that have it."""
-    (folder, file_name), columns = (
-        _OPTIONAL[name][0].split("/"),
-        ["task", "seed", *_OPTIONAL[name][1].split()],
-    )
+    folder, file_name, own_columns = _OPTIONAL[name]
+    columns = ["task", "seed", *own_columns.split()]
     parts = [
         read_table(file, text=_TEXT).assign(task=cell.task, seed=cell.seed)
         for cell in cells

@@ -180,7 +180,8 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
     )
     has_masks = not _scores(results, "subnetwork", "gen").empty
     wrong = ["Wrong rule"] * (not _scores(results, "wrong_rule", "wrong").empty or SUBNETWORKS in verdicts)
-    twins = ["Twins", "Learning curve"] * bool(_twins(results) or TWINS in verdicts)
+    curves = _twins(results)
+    twins = ["Twins", "Learning curve"] * bool(curves or TWINS in verdicts)
     placebos = ["Placebo"] * bool(results["scrubbing"].method.eq("placebo_word").any())
     syntax = ["Constituency and dependency"] * bool(
         results["scrubbing"].concept.str.match("constituency|dependency").any()
@@ -192,7 +193,7 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
         Section(SUBNETWORKS, _subnetworks(results), terms(*wrong)),
         Section(
             TWINS,
-            joined(nearer, _twins(results)) or "This run has no twins." * (TWINS in verdicts),
+            joined(nearer, curves) or "This run has no twins." * (TWINS in verdicts),
             terms(*twins),
         ),
         Section(

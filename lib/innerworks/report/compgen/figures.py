@@ -80,8 +80,8 @@ def _drawings(results: Results) -> Iterator[Drawing]:
         results["loss"].assign(model="base"),
     )
     sweep = results.get("sweep", pd.DataFrame())
+    in_article = {"mask_controls": article.SUBNETWORKS, "placebos": article.ERASURE}
     for control in (*_mask_controls(results), *_erasure_controls(results), *_budgets(sweep)):
-        in_article = {"mask_controls": article.SUBNETWORKS, "placebos": article.ERASURE}
         yield replace(control, section=in_article.get(control.stem, article.CONTROLS))
 
 
