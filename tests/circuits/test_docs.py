@@ -46,6 +46,19 @@ def test_the_python_page_runs(tmp_path, monkeypatch):
     with pytest.raises(InputError, match="nothing is overwritten"):
         run_circuits("distilbert/distilgpt2", names["tasks"], "my-study")
 
+    Path("my-study").rename("mine")
+    run_page("how-to/read-the-report.md")
+    assert "Every IoU" in Path("mine/plots/report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.slow
+def test_the_explorers_page_runs(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, source in {"agreement": "sva", "pronouns": "gender"}.items():
+        Path(f"{name}.csv").write_text("\n".join((PAIRS / f"{source}.csv").read_text().splitlines()[:5]))
+    assert list(run_page("how-to/explore-a-circuit.md")["tasks"]) == ["agreement", "pronouns"]
+    assert '"pronouns"' in Path("explorer.html").read_text(encoding="utf-8")
+
 
 @pytest.mark.slow
 def test_the_tutorial_finds_the_published_ioi_circuit(tmp_path, monkeypatch):

@@ -12,11 +12,11 @@ from innerworks.analysis.circuits.english_claims import ENGLISH_CLAIMS
 from innerworks.analysis.circuits.neuron_claims import CLAIMS as NEURON_CLAIMS
 from innerworks.core.files import read_table, write_json, write_table
 from innerworks.report.article import Article
-from innerworks.report.circuits import answers, article, verdicts
+from innerworks.report.circuits import answers, article, sharing, verdicts
 from innerworks.report.circuits.results import Results
 from innerworks.report.compgen import article as compgen
 from innerworks.report.compgen import build
-from innerworks.report.compgen.verdicts import verdict
+from innerworks.report.compgen.verdicts import interval_in_words, verdict
 from innerworks.report.tables import as_text
 
 ROOT = Path(__file__).parents[2]
@@ -28,6 +28,8 @@ def run_of(folder, own, unsolved=(), **tables):
     tasks = list(own)
     cells = pd.DataFrame(product(tasks, repeat=2), columns=["circuit", "task"])
     table = pd.DataFrame({"task": tasks, "group": [*"xyxy"][: len(tasks)]})
+    if "lesions" in tables and "lost_low" not in (rows := tables["lesions"]):
+        tables["lesions"] = rows.assign(lost_low=rows.lost - 0.1, lost_high=rows.lost + 0.1)
     tables |= {
         "competence": table.assign(solved=~table.task.isin(unsolved), top_1=0.9),
         "baselines": table.assign(own=list(own.values()), random=0.01, circuit_edges=1200, folds="by hash"),
@@ -111,6 +113,59 @@ def test_lesions_are_the_main_answer_and_every_verdict_has_its_reason(tmp_path, 
     for found in (one for part in written.sections for one in part.verdicts):
         assert " is 0.30 (90% interval 0.10 to 0.50)" in found.reason and found.reason.count(". ") >= 1
         assert not SHORTHAND.search(found.reason), found.reason
+
+
+def lesions_of(lost):
+    """Tasks a to d lose 0.9 to their own neurons, and nothing to others' unless `lost` says so."""
+    return pd.DataFrame(
+        {"lesion": a, "task": b, "share": 0.001, "neurons": 18, "lost": lost.get(a + b, 0.9 * (a == b))}
+        for a, b in product([*"abcd", "random neurons"], "abcd")
+    )
+
+
+@pytest.mark.parametrize(
+    ("lost", "start", "end"),
+    [
+        ({"ab": 0.9, "ba": 0.5, "cd": float("nan")}, "No two tasks lose", "neurons."),
+        ({"ac": 0.9, "ca": 1.4}, "The tasks a and c lose", "neurons. No other two do."),
+        (
+            {"ab": 0.9, "ba": 0.9, "cd": 0.6, "dc": 0.6},
+            "The tasks a and b",
+            "So do c and d. No other two do.",
+        ),
+        ({"ab": 0.9, "ba": 0.9, "bc": 0.6, "cb": 0.6}, "The tasks a and b", "also true of 1 other couple."),
+        ({a + b: 0.7 for a, b in product("abcd", repeat=2)}, "The tasks a, b, c and d lose", "neurons."),
+    ],
+)
+def test_the_tasks_that_need_each_others_neurons_are_named(tmp_path, lost, start, end):
+    written = run_of(tmp_path, dict.fromkeys("abcd", 0.9), lesions=lesions_of(lost))
+    said = sharing.by_neurons(Results(tmp_path))
+    assert said.startswith(start) and said.endswith(end) and written.opening[1].endswith(said)
+    assert written.opening[2].endswith(
+        "No two tasks keep over half of their performance with each other's circuits."
+    )
+
+
+def test_a_lesion_with_a_wide_or_endless_interval_comes_with_a_warning(tmp_path):
+    lesions = lesions_of({}).assign(lost_low=0.8, lost_high=1.0)
+    lesions["lost_low"] = lesions.task.map({"a": 0.8, "b": 0.2, "c": -float("inf"), "d": None})
+    written = run_of(tmp_path, dict.fromkeys("abcd", 0.9), lesions=lesions)
+    assert "what is lost of b, c or d." in section(written, article.LESIONS).remark
+
+
+@pytest.mark.parametrize(
+    ("measure", "shown"),
+    [("left without role.all < 10", "0.0 to 100.0"), ("base test - gen > 10", "-0.6 to 100.0")],
+)
+def test_a_compgen_interval_keeps_to_possible_values(measure, shown):
+    assert interval_in_words({"measure": measure, "low": -0.6, "high": 100.1}) == shown
+
+
+def test_the_compgen_page_opens_with_what_a_mask_does_in_the_negative_twin():
+    tables = build._read(ROOT / "results/compgen-twins/metrics/compgen")
+    opening = " ".join(compgen.article(tables, {}, built_in=True).opening)
+    assert "reaches 60% to 78% in a twin that never saw the rule, and 57% to 83% in the model" in opening
+    assert "leaves most of the claims on its use of syntax open" in opening and "PP-" not in opening
 
 
 def test_each_obstacle_to_a_circuits_verdict_gets_a_sentence():

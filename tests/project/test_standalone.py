@@ -47,6 +47,15 @@ def in_folder(tmp_path, monkeypatch):
 
 
 @pytest.mark.filterwarnings("ignore::innerworks.core.errors.InputWarning")
+def test_lesions_that_were_asked_for_are_printed(shell, capsys):
+    options = "--out o --share 0.3 --steps 1 --device cpu --skip-unusable --control lesions=0.2"
+    shell.innerworks("circuits", "model", "sva.csv", *options.split())
+    printed = capsys.readouterr().out.partition("task that is lost without")[2]
+    own, random = read_table("o/metrics/circuits/lesions.csv").lost
+    assert f"sva {own:z.2f} random neurons {random:z.2f}" in " ".join(printed.split())
+
+
+@pytest.mark.filterwarnings("ignore::innerworks.core.errors.InputWarning")
 def test_one_task_is_previewed_and_ends_with_its_numbers(shell, capsys, monkeypatch):
     monkeypatch.setattr(findings, "NEGLIGIBLE", 1.0)
     options = "--out o --share 0.3 --steps 1 --device cpu --skip-unusable --chat --reply the"

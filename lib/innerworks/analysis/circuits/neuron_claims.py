@@ -28,7 +28,8 @@ def _calculates(task: Task) -> bool:
     return task.group == "calculation" and not task.crossed
 
 
-def _is_grammar(task: Task) -> bool:
+def is_grammar(task: Task) -> bool:
+    """Whether claims 11a and 11b count a task as grammar."""
     return task.group == "language" and task.numbers == "none" and not task.crossed
 
 
@@ -43,7 +44,7 @@ def _solved(lesions: Lesions, tasks: Sequence[str]) -> list[str]:
 
 def _sides(lesions: Lesions) -> tuple[list[int], list[int]] | str:
     """The rows of the solved calculation tasks and of the solved grammar tasks, or why they say nothing."""
-    run = [_built_in(lesions, kind) for kind in (_calculates, _is_grammar)]
+    run = [_built_in(lesions, kind) for kind in (_calculates, is_grammar)]
     if not all(run):
         return NOT_RUN
     first, second = ([lesions.findings.tasks.index(t) for t in _solved(lesions, side)] for side in run)

@@ -152,7 +152,7 @@ def _about_table_2(task: str, pattern: str) -> Iterator[Claim]:
     )
     yield Claim(
         "2b",
-        "That subnetwork keeps its test accuracy",
+        "The subnetwork keeps its test accuracy",
         _gap("base - subnetwork test", Score(BASE, "test"), Score(split="test"), "<", MARGIN),
         published(("", "test"), (pattern, "test")),
         (_learned(),),

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 
+from innerworks.analysis.circuits.neuron_claims import is_grammar
 from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.report.circuits.effects import main_effects
 from innerworks.report.circuits.results import BUILT_IN_SOURCES, Results
@@ -11,6 +12,7 @@ from innerworks.report.prose import capital, counted, joined, listed, percent, s
 
 _SERVES = 0.5
 _OVERSHOOTS = 1.5
+_WIDE = 0.5  # an interval of a share that says little
 _LONGEST_EXAMPLE = 600  # characters
 
 
@@ -40,8 +42,8 @@ def only_prefers(results: Results) -> str:
     """Say on how many of the solved tasks the model would mostly not give the answer itself."""
     if not (wrong := [task for task in results.solved if task in results.mostly_wrong]):
         return ""
-    where = "It" if len(results.solved) == 1 else f"On {len(wrong)} of those it"
-    return f"{where} prefers the correct of two answers, but its own answer is mostly wrong."
+    where = "" if len(wrong) == len(results.solved) else f" on {len(wrong)} of them"
+    return f"That is as a choice between two answers: left to itself, it is mostly wrong{where}."
 
 
 def incompetence(results: Results) -> str:
@@ -65,6 +67,22 @@ def groups(results: Results) -> dict[str, str]:
     each += [f"The one {group} task is {tasks[0]}." for group, tasks in members.items() if len(tasks) == 1]
     each += ["“The pairs”, among the details below, has examples of each."] * ("examples" in results)
     return {"Groups": joined(*each)} if len(members) > 1 else {}
+
+
+def _built_in(results: Results) -> list[str]:
+    """The run's built-in tasks. A user's file may bear the name of one."""
+    if "sources" not in results:
+        return []
+    sources = results["sources"]
+    names = set(sources.task[sources.source.isin(BUILT_IN_SOURCES)]) & set(TASKS)
+    return [task for task in results.tasks if task in names]
+
+
+def grammar(results: Results) -> dict[str, str]:
+    """Define the side that the claims on neurons set against calculation, if the run has it."""
+    if not (tasks := [task for task in _built_in(results) if is_grammar(TASKS[task])]):
+        return {}
+    return {"Grammar": f"The language tasks that have no numbers in them, which here means {listed(tasks)}."}
 
 
 def example(results: Results) -> dict[str, str]:
@@ -112,13 +130,23 @@ def lesions(results: Results, *, by_group: bool = False) -> str:
     )
 
 
+def uncertain_lesions(results: Results) -> str:
+    """Warn of the tasks whose loss without their own neurons has a wide interval, or none."""
+    cells = at_main_size(results["lesions"])
+    own = cells[(cells.lesion == cells.task) & cells.task.isin(_judged(results))]
+    if not (tasks := list(own.task[~(own.lost_high - own.lost_low < _WIDE)])):
+        return ""
+    return (
+        f"There are too few held-out pairs to say with any precision what is lost of {listed(tasks, 'or')}. "
+        "The intervals are in lesions.csv."
+    )
+
+
 def numbers_alone(results: Results) -> str:
     """Warn if calculation is lost without the neurons of tasks that only pass a number on."""
-    if not (results.has_rows("lesions") and "sources" in results):
+    if not results.has_rows("lesions"):
         return ""
-    sources = results["sources"]
-    built_in = set(sources.task[sources.source.isin(BUILT_IN_SOURCES)]) & set(results.solved) & set(TASKS)
-    numeric = [task for task in results.tasks if task in built_in and TASKS[task].numbers == "answer"]
+    numeric = [t for t in _built_in(results) if t in results.solved and TASKS[t].numbers == "answer"]
     calculating = [task for task in numeric if results.competence.group[task] == "calculation"]
     cells = at_main_size(results["lesions"])
     cells = cells[cells.lesion.isin(set(numeric) - set(calculating)) & cells.task.isin(calculating)]

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from innerworks.report.article import HOLDS, Article, Section, Verdict
-from innerworks.report.circuits import answers, english, summaries
+from innerworks.report.circuits import answers, english, sharing, summaries
 from innerworks.report.circuits.results import BUILT_IN_SOURCES, Results
 from innerworks.report.circuits.terms import terms
 from innerworks.report.circuits.verdicts import conclusion, verdict
@@ -34,11 +34,13 @@ _SECTION_OF_CLAIM = {"2": OVERLAP, "9": NUMBERS, "10": NUMBERS, "11": LESIONS, "
 _SECTION_OF_CLAIM |= dict.fromkeys("1345678", TRANSFER) | dict.fromkeys(["E1", "E2", "E3"], ENGLISH)
 _HEADLINES = (("11a", "11b", "12a"), ("E1", "E2", "E3a"), ("1", "2", "10a"))
 """The claims that the opening states, whatever their verdicts. The last three stand in for the others."""
+_NAMED_IN_OPENING = 8  # with more tasks, a list of those that share parts would fill the first screen
 _VERDICTS = (
     "Each question below ends with the claims that bear on it: the paper's, and some of our own. A claim "
     "holds or fails only if this run's evidence is clear, and else it cannot be told. “The paper” is the "
-    "Japanese one, except in claims that start with E."
+    "Japanese one."
 )
+_ENGLISH_VERDICTS = "Claims that start with E are those of its English version."
 
 
 def _why_no_verdicts(results: Results) -> str:
@@ -54,21 +56,30 @@ def _opening(results: Results, outcomes: dict[str, str]) -> list[str]:
         on_neurons, of_english, on_edges = (conclusion(outcomes, family) for family in _HEADLINES)
         found = joined(on_neurons, answers.numbers_alone(results), of_english) or on_edges
     else:
-        circuits = answers.circuits(results) * has_lesions
-        found = joined(circuits, answers.overlap(results) if compared else "")
+        named = len(results.solved) <= _NAMED_IN_OPENING
+        measured = joined(measured, sharing.by_neurons(results) if has_lesions and named else "")
+        found = joined(
+            answers.circuits(results) * has_lesions,
+            answers.overlap(results) if compared else "",
+            sharing.by_circuits(results) * (compared and named),
+        )
     solves = joined(answers.solves(results), answers.only_prefers(results))
     return [sentence for sentence in (solves, measured, found) if sentence]
 
 
 def _on_neurons(results: Results, outcomes: dict[str, str]) -> list[Section]:
-    lesions = answers.lesions(results, by_group=True) if results.has_rows("lesions") else ""
+    lesions, uncertain, grammar = "", "", answers.grammar(results) if "11a" in outcomes else {}
+    if results.has_rows("lesions"):
+        # Grammar is only a part of the group "language", so means by group would seem to contradict 11a.
+        lesions = joined(answers.lesions(results, by_group=not grammar), sharing.by_neurons(results))
+        uncertain = answers.uncertain_lesions(results)
     effect = ["Effect"] * ("11b" in outcomes)
     return [
         Section(
             LESIONS,
             joined(conclusion(outcomes, ["11a", "11b"]), lesions),
-            terms("Neuron", "Lesion", *effect),
-            remark=answers.numbers_alone(results),
+            terms("Neuron", "Lesion") | grammar | terms(*effect),
+            remark=joined(answers.numbers_alone(results), uncertain),
         ),
         Section(EXCLUSIVE, conclusion(outcomes, ["12a", "12b"])),
     ]
@@ -77,7 +88,7 @@ def _on_neurons(results: Results, outcomes: dict[str, str]) -> list[Section]:
 def _on_edges(results: Results, outcomes: dict[str, str]) -> list[Section]:
     compared = len(results.tasks) > 1 and results.has_edges
     overlap = answers.overlap(results, by_group=True) if compared else ""
-    transfer = answers.transfer(results) if compared else ""
+    transfer = joined(answers.transfer(results), sharing.by_circuits(results)) if compared else ""
     judged = ["Effect", "Mutual faithfulness"] * ("1" in outcomes)
     scorer = "EAP-IG (edge attribution patching with integrated gradients)"
     scorer = scorer if results.scorer == "eap-ig" else f"the scorer {results.scorer}"
@@ -139,6 +150,6 @@ def article(results: Results) -> Article:
     return Article(
         title,
         _opening(results, outcomes),
-        _VERDICTS if claims else _why_no_verdicts(results),
+        joined(_VERDICTS, _ENGLISH_VERDICTS * (ENGLISH in verdicts)) if claims else _why_no_verdicts(results),
         [replace(section, verdicts=verdicts.get(section.title, [])) for section in sections],
     )

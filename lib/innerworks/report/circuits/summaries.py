@@ -9,8 +9,9 @@ import pandas as pd
 from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.report.circuits.results import BUILT_IN_SOURCES, Results
+from innerworks.report.circuits.sweeps import LESIONS, at_main_size
 from innerworks.report.circuits.verdicts import measure_in_words
-from innerworks.report.prose import capital, joined, p_value
+from innerworks.report.prose import capital, counted, joined, p_value
 
 ANSWER_LENGTH = 24
 _SCORED = ("prompt", "correct", "incorrect", "top")
@@ -189,6 +190,13 @@ def as_text(results: Results) -> str:
             values = results[name][name].to_numpy(float).reshape(len(results.tasks), -1)
             matrix = pd.DataFrame(values, results.tasks, results.tasks).map(_number)
             parts.append(f"{title}\n{matrix.to_string()}")
+    if results.has_rows("lesions"):
+        cells = at_main_size(results["lesions"])
+        lost = cells.pivot(index="lesion", columns="task", values="lost")
+        lost = lost.loc[[*results.tasks, LESIONS.random], results.tasks].rename_axis(index=None, columns=None)
+        neurons = counted(int(cells.neurons.max()), "neuron")
+        title = f"Share of each column's task that is lost without each row's {neurons}"
+        parts.append(f"{title}\n{lost.map(_number).to_string()}")
     if results.has_test and results.groups:
         tests = _group_tests(results).query("tasks == 'all'")
         tests = tests.set_index("measure").loc[["faithfulness", "iou"], ["within", "between", "p", "p_exact"]]

@@ -87,7 +87,7 @@ _EFFECTS = {
     "iou": "IoU",
     "necessity": "what a task loses without a circuit",
     "faithfulness_learned": "the faithfulness of learned circuits",
-    "the share lost": "what lesions take away",
+    "the share lost": "the share that one task loses without another's neurons",
 }
 _FACTORS = {
     "calculation": "calculating",
@@ -105,6 +105,8 @@ def measure_in_words(measure: str) -> str:
         return f"the effect of {_FACTORS.get(factor, factor)} on {_EFFECTS.get(matrix, matrix)}"
     if name.startswith("share of resamples"):
         return "the share of resamples of the pairs that give them such a cluster"
+    if name.startswith("share lost without a task's own"):
+        return "the excess of what a task loses to its own lesion over what it loses to the other side's"
     name = name.replace(" by columns", "").replace("ling tasks", "language tasks")
     name = name.replace("some pair with", "the best two circuits with")
     return f"the {name}," if "," in name else f"the {name}"

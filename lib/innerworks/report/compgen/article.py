@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from innerworks.report.article import FAILS, HOLDS, UNTOLD, Article, Section, Verdict
-from innerworks.report.compgen.names import WHOLE, task_name
+from innerworks.report.compgen.names import WHOLE, pattern_name, task_name
 from innerworks.report.compgen.terms import abbreviations, terms
 from innerworks.report.compgen.verdicts import verdict
 from innerworks.report.prose import joined, listed, span
@@ -30,12 +30,15 @@ DATA = "The corpus"
 
 _SECTION_OF_CLAIM = {"1": GENERALISES, "2": SUBNETWORKS, "5": TRAINING, "7": TRAINING}
 _SECTION_OF_CLAIM |= dict.fromkeys("3468", ERASURE)
+_OF_TWINS = "midpoint of the twins"  # in the measure of the claim that the twins judge
 _VERDICTS = (
     "Each question below ends with the paper's claims about it, judged for each task and pattern. A claim "
     "holds or fails only if the evidence is clear and its controls are met, and else it cannot be told. It "
-    "does not apply if it speaks of something that the run lacks. Claims 8a and 8b are our own. "
+    "does not apply if it speaks of something that the run lacks. Claims 8a and 8b are our own. The "
+    "details at the end list each claim's controls. "
     "Numbered tables and figures have the numbers of the paper's own."
 )
+_UNSETTLED = "This leaves most of the claims on its use of syntax open."
 
 
 def _span(rows: pd.DataFrame, column: str = "exact_match") -> str:
@@ -79,7 +82,21 @@ def _subnetworks(results: Results) -> str:
     said = f"With some weights switched off by a learned mask, it gets {_span(found)} of the new kind right."
     if (wrong := _scores(results, "wrong_rule", "wrong")).empty:
         return said
-    return f"{said} A mask that is trained towards a wrong rule scores {_span(wrong)} on that rule."
+    return f"{said} A mask can also be trained to misread them, and then succeeds on {_span(wrong)}."
+
+
+def _taught(results: Results) -> str:
+    """Set the paper's measure of the base model beside that of the twin that cannot hold the rule."""
+    if (rows := results.get("twins", pd.DataFrame())).empty:
+        return ""
+    rows = rows.query("rule == 'right' and method == 'rounded' and group == 'all' and step == step.max()")
+    if (negative := rows[rows.model == "negative"]).empty:
+        return ""
+    base = rows[rows.model == "base"].merge(negative[["task", "pattern"]].drop_duplicates())
+    return (
+        "A high score need not mean that the model held the rule. In a second test, a mask reaches "
+        f"{_span(negative)} in a twin that never saw the rule, and {_span(base)} in the model itself."
+    )
 
 
 def _twins(results: Results) -> str:
@@ -96,13 +113,16 @@ def _twins(results: Results) -> str:
     return f"A mask's learning curve has a mean of {base} in the base model, against {listed(twins)}."
 
 
-def _nearer_twin(verdicts: list[Verdict]) -> str:
+def _nearer_twin(results: Results) -> str:
     """Say which twin the base model is like, wherever that was told."""
-    twins = {HOLDS: "a model that was built to hold such a part", FAILS: "a model that never saw the rule"}
-    cases = {outcome: [f"“{v.case}”" for v in verdicts if v.outcome == outcome] for outcome in twins}
-    alike = ", and more like ".join(
-        f"{twins[outcome]} in {listed(own)}" for outcome, own in cases.items() if own
-    )
+    twins = {HOLDS: "a twin that was built to hold the rule", FAILS: "a twin that never saw the rule"}
+    rows = results["claims"]
+    rows = rows[rows.measure.str.contains(_OF_TWINS)] if len(rows) else rows
+    cases: dict[str, list[str]] = {}
+    for row in rows.to_dict("records"):
+        if twin := twins.get(row["verdict"]):
+            cases.setdefault(twin, []).append(f"{pattern_name(row['pattern'])} in {task_name(row['task'])}")
+    alike = ", and more like ".join(f"{twin} for {listed(own)}" for twin, own in cases.items())
     return f"By how fast the mask learns, the model is more like {alike}." * bool(alike)
 
 
@@ -121,7 +141,7 @@ def _erasure(results: Results, *, with_control: bool = False) -> str:
     )
     controls = {
         "random_whitened": "as many random directions",
-        "placebo_word": "only what a word list predicts",
+        "placebo_word": "only the part that each word predicts by itself",
     }
     rivals = {words: own for method, words in controls.items() if len(own := after[after.method == method])}
     return joined(said, *(f"Erasing {words} leaves {_span(own, 'gen')}." for words, own in rivals.items()))
@@ -160,7 +180,7 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
     verdicts: dict[str, list[Verdict]] = {}
     for row in results["claims"].to_dict("records"):
         title = _SECTION_OF_CLAIM.get(re.sub(r"[a-z]$", "", row["claim"]), FURTHER)
-        title = TWINS if "midpoint of the twins" in row["measure"] else title
+        title = TWINS if _OF_TWINS in row["measure"] else title
         verdicts.setdefault(title, []).append(verdict(row))
 
     accuracy, trained = results["accuracy"], _trained(results, params)
@@ -186,14 +206,14 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
     syntax = ["Constituency and dependency"] * bool(
         results["scrubbing"].concept.str.match("constituency|dependency").any()
     )
-    nearer = _nearer_twin(verdicts.get(TWINS, []))
+    taught, nearer = _taught(results), _nearer_twin(results)
     questions = [
         Section(SETUP, joined(trained, corpus), setup_terms),
         Section(GENERALISES, _generalises(results), terms("Exact match", *["Subnetwork"] * has_masks)),
         Section(SUBNETWORKS, _subnetworks(results), terms(*wrong)),
         Section(
             TWINS,
-            joined(nearer, curves) or "This run has no twins." * (TWINS in verdicts),
+            joined(taught, nearer, curves) or "This run has no twins." * (TWINS in verdicts),
             terms(*twins),
         ),
         Section(
@@ -212,11 +232,12 @@ def article(results: Results, params: Mapping[str, Any], *, built_in: bool) -> A
         for own in [verdicts.get(section.title, [])]
     ]
     sections += [Section(title, appendix=True) for title in (ALL_CLAIMS, MORE, CONTROLS, DATA)]
+    erasure = _erasure(results)
     opening = [
         joined(trained, _generalises(results)),
         _subnetworks(results),
-        nearer,
-        _erasure(results),
+        joined(taught, nearer),
+        joined(erasure, _UNSETTLED * bool(erasure and _untold(verdicts.get(ERASURE, [])))),
     ]
     return Article(
         "Does a Transformer generalise compositionally?",

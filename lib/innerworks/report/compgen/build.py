@@ -107,8 +107,9 @@ def build(root: str | Path = ".") -> None:
     )
 
     caption = (
-        "On validation sentences, which no model learned from. The planted mask should raise the score of "
-        f"the planted twin alone, and another random mask should raise none.{spread}"
+        "On validation sentences, which no model learned from. The planted twin should score far higher "
+        "under the planted mask than under another random one, or none. Both masks are just random to the "
+        f"other models, so their rows show how far chance alone can move a score.{spread}"
     )
     table("twin_proofs", "What the twins can do", caption, "twin_proofs", twins.proofs, article.CONTROLS)
     caption = f"In percent. “Missed” sentences are those that no whole model gets right.{spread}"

@@ -41,6 +41,16 @@ def task_name(task: str) -> str:
     return {"mt": "translation", "sp": "semantic parsing"}.get(task, task)
 
 
+def pattern_name(pattern: str) -> str:
+    """Give a pattern's name in a sentence, for a reader who has not met its abbreviation."""
+    known = {
+        "pp_iobj": "a phrase on the indirect object",
+        "pp_subj": "a phrase on the subject",
+        "rc_subj": "a relative clause on the subject",
+    }
+    return known.get(pattern, f"the pattern {display_name(pattern)}")
+
+
 def display_name(key: object) -> str:
     """Give the name that figures show for a key. Patterns and concepts are known by their form."""
     text = str(key)

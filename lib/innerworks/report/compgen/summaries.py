@@ -7,7 +7,7 @@ import pandas as pd
 
 from innerworks.analysis.compgen.published import COMPGEN_TABLE_2 as PUBLISHED
 from innerworks.report.compgen.names import MEASURES, WHOLE, display_name
-from innerworks.report.compgen.verdicts import controls_in_words, measure_in_words
+from innerworks.report.compgen.verdicts import controls_in_words, interval_in_words, measure_in_words
 from innerworks.report.prose import capital
 
 _RULES = {"subnetwork": "Right rule", "wrong_rule": "Wrong rule", "random_layers": "Untrained layers"}
@@ -132,7 +132,7 @@ def verdicts(claims: pd.DataFrame) -> pd.DataFrame:
             "Measure, and what the claim needs": measure_in_words(row),
             "Published": row["published"],
             "This run": row["ours"],
-            "90% interval": f"{row['low']:.1f} to {row['high']:.1f}" if row["ours"] else "",
+            "90% interval": interval_in_words(row) if row["ours"] else "",
             "Controls": controls_in_words(row),
         }
         for row in _worded(claims)

@@ -20,9 +20,10 @@ _TERMS = {
     "prepositional phrase backwards, so it never saw the right rule. The planted twin was tuned so that one "
     "fixed mask gets the patterns right, while the whole model still fails. The sham twin had the same "
     "tuning without the right answers.",
-    "Learning curve": "A mask's score as it learns, on the sentences that no whole model gets right. Each "
-    "weight is scaled by the mean of its gate, since rounding the gates hides what was learned. A verdict "
-    "takes the curve's mean, over steps that are evenly spaced on a log scale.",
+    "Learning curve": "A mask's score as it learns, on the sentences that no whole model gets right. A mask "
+    "learns a gate between 0 and 1 for each weight. The paper rounds the gates, but that hides what was "
+    "learned, so here each weight is scaled by its gate's mean. A verdict takes the mean of the curve, over "
+    "steps that are evenly spaced on a log scale.",
     "Placebo": "An erasure of as many directions that needs no parse. It erases only what a word, or a word "
     "and its position, predict of the labels. The balanced erasure takes the rest: how the labels vary "
     "among uses of the same word.",

@@ -130,6 +130,12 @@ def _obstacles(row: Row) -> Iterator[str]:
         yield "So no loss can be put down to the concept."
 
 
+def interval_in_words(row: Row) -> str:
+    """Give a claim's interval, cut to the values that a score, or a difference of two, can take."""
+    is_difference = " - " in row["measure"] or row["measure"].startswith("gain")
+    return f"{max(row['low'], -100 * is_difference):z.1f} to {min(row['high'], 100):z.1f}"
+
+
 def _measured(row: Row) -> str:
     measure = _Bounded.of(row["measure"], row["ours"])
     if pd.isna(measure.value):
@@ -140,7 +146,7 @@ def _measured(row: Row) -> str:
     )
     return (
         f"{capital(measure.words)} is {measure.value:z.1f} points{published}, with a 90% interval of "
-        f"{row['low']:z.1f} to {row['high']:z.1f}. The claim needs {measure.wanted}"
+        f"{interval_in_words(row)}. The claim needs {measure.wanted}"
         + ", which the interval leaves open" * bool(unclear)
         + "."
     )

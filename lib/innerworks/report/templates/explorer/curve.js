@@ -15,7 +15,7 @@ function describeOverlap() {
 
 function showSummary() {
   const { task, other, stop } = view, interval = task.intervals?.[stop] ?? [null];
-  const rest = other ? `${other.name}: ${fixed(other.faithfulness[stop])}. ${describeOverlap()}.`
+  const rest = other ? `(${other.name} has ${fixed(other.faithfulness[stop])}). ${describeOverlap()}.`
     : interval.includes(null) ? "" : `95% interval ${fixed(interval[0])} to ${fixed(interval[1])}.`;
   const own = `${describeSize()}: faithfulness ${fixed(task.faithfulness[stop])}`;
   show("summary", html("strong", {}, own), " ", html("span", { class: "note" }, rest,

@@ -122,7 +122,8 @@ function showShared() {
   const titles = tasks.map((own) => `${own.name}#`);
   show("shared", html("h2", {}, `What ${task.name} and ${other.name} share`),
     html("p", {}, `${describeOverlap()}. IoU is the number of edges in both circuits over the number in either. `,
-      `Two random circuits of this size would have about ${fixed(size / (2 * data.edges - size))}.`),
+      `Two circuits that are drawn evenly from all edges would have about ${fixed(size / (2 * data.edges - size))}. `,
+      "Real ones crowd into a few layers and kinds of edge, so compare with the report's chance level, which allows for that."),
     html("h3", {}, `Shared nodes (${count(nodes.length)})`),
     nodes.length > 0 && shortTable("shared-nodes", ["Node", ...titles], nodes,
       (node) => [nodeLink(node), ...tasks.map((own) => signed(own.node_scores[node]))], 8),
