@@ -8,9 +8,21 @@ import torch
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from innerworks.doctor.shapes import LLAMA_8B, QWEN3_8B, long_pairs, shaped
+from innerworks.circuits.backends.native.backend import NativeModel
+from innerworks.doctor import shapes
+from innerworks.doctor.shapes import LLAMA_8B, QWEN3_8B, long_pairs
 
 __all__ = ["LLAMA_8B", "QWEN3_8B", "long_pairs", "peak_bytes", "shaped"]
+
+
+def shaped(
+    config: dict[str, Any], device: str | torch.device, dtype: torch.dtype = torch.bfloat16
+) -> NativeModel:
+    """A random model whose layers are checked already.
+
+    The first check builds a stock model on the meta device. That takes no memory, but would be counted.
+    """
+    return shapes.shaped(config, device, dtype).reread()
 
 
 class _Ledger(TorchDispatchMode):

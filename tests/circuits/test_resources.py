@@ -65,6 +65,11 @@ def test_8b_models_get_through_every_step_on_a_24_gb_card(config, monkeypatch):
     assert len(needs) == 5 and max(needs) < 0.85 * 22 * 2**30
 
 
+def test_the_first_work_on_a_model_is_not_charged_with_its_weights():
+    model = shaped(SMALL | {"vocab_size": 1001}, "meta")
+    assert peak_bytes(lambda: Batcher(model, long_pairs(2, 10))) < model.weight_bytes / 100
+
+
 def test_a_control_that_lacks_memory_is_refused_before_any_work(monkeypatch):
     """Only exact effects widen the MLP's matrices, which here take 16 MiB each in float32."""
     sizes = {"hidden_size": 128, "intermediate_size": 2**15, "num_hidden_layers": 1, "vocab_size": 256}
