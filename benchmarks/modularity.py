@@ -3,7 +3,8 @@
     python -m benchmarks.modularity MODEL FOLDER OUT
 
 FOLDER holds their `config/DOMAIN.json`, `data/DOMAIN/` and, in `results/`, a lesion matrix for each of their
-models. The protocol is theirs, but for the number of pairs and that we evaluate on other pairs than we score.
+models. The protocol is theirs, with three departures. We take fewer pairs, and we evaluate on other pairs
+than we score. And since their reasoning tasks (MD) address a chat model, those get two worked examples.
 
 1. Keep the pairs that the model gets right both ways, and the tasks in which those are at least 60%.
 2. Score each neuron by its change times the corrupted run's gradient, at the prompt's last token.
@@ -36,6 +37,15 @@ RANDOM = "random neurons"
 _COMPETENT = 0.6
 _PAIRS = 24  # half to score and half to evaluate
 _TRIED_AT_ONCE = 10
+_CUE = "\nAnswer:"
+
+
+def with_examples(pairs: list[Pair]) -> list[Pair]:
+    """Put the last two pairs before the others, one of each side, since a side may always have one answer."""
+    *others, first, second = pairs
+    shown = ((first.clean, first.correct[0]), (second.corrupted, second.incorrect[0]))
+    before = "".join(f"{prompt}{_CUE} {answer}\n\n" for prompt, answer in shown)
+    return [replace(p, clean=before + p.clean + _CUE, corrupted=before + p.corrupted + _CUE) for p in others]
 
 
 def read_tasks(folder: Path) -> dict[str, list[Pair]]:
@@ -51,9 +61,10 @@ def read_tasks(folder: Path) -> dict[str, list[Pair]]:
             )
             before, *after = (config.get(key) or "" for key in ("prefix", "concatenation", "suffix"))
             end = "".join(after)
-            tasks[f"{domain}/{task}"] = [
+            pairs = [
                 replace(p, clean=before + p.clean + end, corrupted=before + p.corrupted + end) for p in pairs
             ]
+            tasks[f"{domain}/{task}"] = with_examples(pairs) if domain == "MD" else pairs
     return tasks
 
 

@@ -24,6 +24,13 @@ def test_the_contrast_of_a_planted_matrix_whatever_the_order_of_its_columns():
     assert modularity.contrast(planted().iloc[:, ::-1]) == pytest.approx(expected)
 
 
+def test_worked_examples_show_both_sides_and_are_not_among_the_pairs():
+    pairs = [circuits.Pair(f"{n} + 1", f"{n} + 2", f"{n + 1}", f"{n + 2}") for n in (1, 3, 5)]
+    (pair,) = modularity.with_examples(pairs)
+    assert pair.clean == "3 + 1\nAnswer: 4\n\n5 + 2\nAnswer: 7\n\n1 + 1\nAnswer:"
+    assert pair.corrupted.endswith("7\n\n1 + 2\nAnswer:") and pair.correct == ("2",)
+
+
 def right_pairs(model):
     """Pairs whose two answers are the random model's own preferences, so that it gets them right."""
     nouns = ["keys", "key", "dog", "dogs", "students", "student"]
@@ -63,6 +70,7 @@ def test_a_whole_run_uses_the_tasks_that_the_model_can_do(random_hf, words, tmp_
     monkeypatch.setattr(circuits, "load_model", lambda *_, **__: model)
     monkeypatch.setattr(modularity, "gettempdir", lambda: tmp_path)
     monkeypatch.setattr(modularity, "SHARE", 0.2)
+    monkeypatch.setattr(modularity, "with_examples", list)  # they would change the random model's answers
 
     modularity.main("toy", tmp_path, tmp_path / "out")
 
