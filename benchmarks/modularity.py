@@ -61,10 +61,10 @@ def read_tasks(folder: Path) -> dict[str, list[Pair]]:
             )
             before, *after = (config.get(key) or "" for key in ("prefix", "concatenation", "suffix"))
             end = "".join(after)
-            pairs = [
+            framed = [
                 replace(p, clean=before + p.clean + end, corrupted=before + p.corrupted + end) for p in pairs
             ]
-            tasks[f"{domain}/{task}"] = with_examples(pairs) if domain == "MD" else pairs
+            tasks[f"{domain}/{task}"] = with_examples(framed) if domain == "MD" else framed
     return tasks
 
 

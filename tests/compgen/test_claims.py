@@ -228,8 +228,9 @@ def test_the_interval_of_a_curve_covers_its_mean_even_if_the_same_sentences_are_
     assert 180 <= covered < 200 and found.seeds == 1
 
 
-@pytest.mark.parametrize(("base", "said"), [(12, "built to hold such a part"), (100, "never saw the rule")])
+@pytest.mark.parametrize(("base", "said"), [(12, "built to hold the rule"), (100, "never saw the rule")])
 def test_the_page_says_which_twin_the_model_is_like(base, said):
     judged = judge_claims(*tables()[:2], *twin_tables(base=base, sham=base)).query("claim == '2a'")
-    sentence = article._nearer_twin([in_words(row) for row in judged.to_dict("records")])
-    assert sentence.endswith(f"{said} in “Translation, PP-IOBJ” and “Translation, PP-SUBJ”.")
+    sentence = article._nearer_twin({"claims": judged})
+    cases = "a phrase on the indirect object in translation and a phrase on the subject in translation"
+    assert sentence.endswith(f"{said} for {cases}.")
