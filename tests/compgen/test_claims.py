@@ -233,4 +233,4 @@ def test_the_page_says_which_twin_the_model_is_like(base, said):
     judged = judge_claims(*tables()[:2], *twin_tables(base=base, sham=base)).query("claim == '2a'")
     sentence = article._nearer_twin({"claims": judged})
     cases = "a phrase on the indirect object in translation and a phrase on the subject in translation"
-    assert sentence.endswith(f"{said} for {cases}.")
+    assert sentence.startswith(f"For {cases}, ") and sentence.endswith(f"{said}.")

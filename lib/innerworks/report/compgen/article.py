@@ -122,8 +122,8 @@ def _nearer_twin(results: Results) -> str:
     for row in rows.to_dict("records"):
         if twin := twins.get(row["verdict"]):
             cases.setdefault(twin, []).append(f"{pattern_name(row['pattern'])} in {task_name(row['task'])}")
-    alike = ", and more like ".join(f"{twin} for {listed(own)}" for twin, own in cases.items())
-    return f"By how fast the mask learns, the model is more like {alike}." * bool(alike)
+    nearer = [f"For {listed(own)}, the mask learns more as it does in {twin}." for twin, own in cases.items()]
+    return joined(*nearer)
 
 
 def _erasure(results: Results, *, with_control: bool = False) -> str:
