@@ -6,7 +6,7 @@ import pandas as pd
 from innerworks.analysis.circuits.neuron_claims import is_grammar
 from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.report.circuits.effects import main_effects
-from innerworks.report.circuits.results import BUILT_IN_SOURCES, Results
+from innerworks.report.circuits.results import Results
 from innerworks.report.circuits.sweeps import LESIONS, at_main_size
 from innerworks.report.prose import capital, counted, joined, listed, percent, span
 
@@ -69,18 +69,9 @@ def groups(results: Results) -> dict[str, str]:
     return {"Groups": joined(*each)} if len(members) > 1 else {}
 
 
-def _built_in(results: Results) -> list[str]:
-    """The run's built-in tasks. A user's file may bear the name of one."""
-    if "sources" not in results:
-        return []
-    sources = results["sources"]
-    names = set(sources.task[sources.source.isin(BUILT_IN_SOURCES)]) & set(TASKS)
-    return [task for task in results.tasks if task in names]
-
-
 def grammar(results: Results) -> dict[str, str]:
     """Define the side that the claims on neurons set against calculation, if the run has it."""
-    if not (tasks := [task for task in _built_in(results) if is_grammar(TASKS[task])]):
+    if not (tasks := [task for task in results.built_in if is_grammar(TASKS[task])]):
         return {}
     return {"Grammar": f"The language tasks that have no numbers in them, which here means {listed(tasks)}."}
 
@@ -146,7 +137,7 @@ def numbers_alone(results: Results) -> str:
     """Warn if calculation is lost without the neurons of tasks that only pass a number on."""
     if not results.has_rows("lesions"):
         return ""
-    numeric = [t for t in _built_in(results) if t in results.solved and TASKS[t].numbers == "answer"]
+    numeric = [t for t in results.built_in if t in results.solved and TASKS[t].numbers == "answer"]
     calculating = [task for task in numeric if results.competence.group[task] == "calculation"]
     cells = at_main_size(results["lesions"])
     cells = cells[cells.lesion.isin(set(numeric) - set(calculating)) & cells.task.isin(calculating)]

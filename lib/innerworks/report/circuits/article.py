@@ -61,7 +61,7 @@ def _opening(results: Results, outcomes: dict[str, str]) -> list[str]:
         found = joined(
             answers.circuits(results) * has_lesions,
             answers.overlap(results) if compared else "",
-            sharing.by_circuits(results) * (compared and named),
+            sharing.by_circuits(results) if compared and named else "",
         )
     solves = joined(answers.solves(results), answers.only_prefers(results))
     return [sentence for sentence in (solves, measured, found) if sentence]

@@ -61,15 +61,20 @@ class Results:
         return table
 
     @cached_property
+    def built_in(self) -> list[str]:
+        """The run's built-in tasks. A user's file may bear the name of one."""
+        if "sources" not in self:
+            return []
+        sources = read_table(self.path("sources"))
+        names = set(sources.task[sources.source.isin(BUILT_IN_SOURCES)]) & set(TASKS)
+        return [task for task in self.tasks if task in names]
+
+    @cached_property
     def number_tasks(self) -> list[str]:
         """The tasks that answer with a number, in a run that has further tasks to ask if that matters."""
-        named = [task for task in self.tasks if task in TASKS]
-        if len(named) <= len(PAPER_TASKS):
+        if sum(task in TASKS for task in self.tasks) <= len(PAPER_TASKS):
             return []
-        sources = read_table(self.path("sources")).groupby("task").source.first()
-        return [
-            task for task in named if sources[task] in BUILT_IN_SOURCES and TASKS[task].numbers == "answer"
-        ]
+        return [task for task in self.built_in if TASKS[task].numbers == "answer"]
 
     @cached_property
     def folds_by_place(self) -> bool:

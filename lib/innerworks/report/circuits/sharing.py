@@ -6,7 +6,7 @@ from scipy.cluster.hierarchy import fcluster, linkage
 from scipy.spatial.distance import squareform
 
 from innerworks.report.circuits.results import Results
-from innerworks.report.circuits.sweeps import at_main_size
+from innerworks.report.circuits.sweeps import at_main_size, task_grid
 from innerworks.report.prose import counted, joined, listed
 
 _MOST = 0.5
@@ -14,8 +14,7 @@ _MOST = 0.5
 
 def _close_sets(cells: pd.DataFrame, row: str, value: str, tasks: list[str]) -> tuple[list[list[str]], int]:
     """Sets in which every two tasks have over half of each other, and how many such couples are in none."""
-    matrix = cells.pivot(index=row, columns="task", values=value).loc[tasks, tasks].to_numpy(float)
-    matrix = np.nan_to_num(matrix, posinf=0, neginf=0).clip(0, 1)
+    matrix = np.nan_to_num(task_grid(cells, row, value, tasks, tasks), posinf=0, neginf=0).clip(0, 1)
     distances = squareform(1 - np.minimum(matrix, matrix.T), checks=False)
     limit = np.nextafter(1 - _MOST, 0)
     labels = pd.Series(fcluster(linkage(distances, "complete"), limit, "distance"), tasks)

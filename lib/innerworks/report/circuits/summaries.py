@@ -9,7 +9,7 @@ import pandas as pd
 from innerworks.circuits.study.params import PAPER_TASKS
 from innerworks.circuits.tasks.catalogue import TASKS
 from innerworks.report.circuits.results import BUILT_IN_SOURCES, Results
-from innerworks.report.circuits.sweeps import LESIONS, at_main_size
+from innerworks.report.circuits.sweeps import LESIONS, at_main_size, task_grid
 from innerworks.report.circuits.verdicts import measure_in_words
 from innerworks.report.prose import capital, counted, joined, p_value
 
@@ -192,8 +192,8 @@ def as_text(results: Results) -> str:
             parts.append(f"{title}\n{matrix.to_string()}")
     if results.has_rows("lesions"):
         cells = at_main_size(results["lesions"])
-        lost = cells.pivot(index="lesion", columns="task", values="lost")
-        lost = lost.loc[[*results.tasks, LESIONS.random], results.tasks].rename_axis(index=None, columns=None)
+        rows = [*results.tasks, LESIONS.random]
+        lost = pd.DataFrame(task_grid(cells, "lesion", "lost", rows, results.tasks), rows, results.tasks)
         neurons = counted(int(cells.neurons.max()), "neuron")
         title = f"Share of each column's task that is lost without each row's {neurons}"
         parts.append(f"{title}\n{lost.map(_number).to_string()}")

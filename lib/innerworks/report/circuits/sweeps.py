@@ -64,7 +64,8 @@ def at_main_size(table: pd.DataFrame) -> pd.DataFrame:
     return table[table.share == nearest(table.share, MAIN_SHARE)]
 
 
-def _grid(cells: pd.DataFrame, row: str, value: str, rows: list[str], columns: list[str]) -> NDArray:
+def task_grid(cells: pd.DataFrame, row: str, value: str, rows: list[str], columns: list[str]) -> NDArray:
+    """Lay out the column `value` as a matrix, with these `rows` of the column `row` and these tasks."""
     grid = cells.pivot(index=row, columns="task", values=value)
     return grid.reindex(index=rows, columns=columns).to_numpy(float)
 
@@ -95,7 +96,7 @@ def heat_map(results: Results, sweep: Sweep) -> Figure:
     """Draw what each task loses without each task's top neurons or edges, at the main size."""
     cells, tasks = at_main_size(results[sweep.table]), by_group(results)
     random = [sweep.random] * bool((cells[sweep.row] == sweep.random).any())
-    values = _grid(cells, sweep.row, sweep.value, tasks + random, tasks)
+    values = task_grid(cells, sweep.row, sweep.value, tasks + random, tasks)
     fig, ax = _matrix_figure(results, len(values), tasks)
     image = draw_shares(ax, values)
     results.label_axis(ax.yaxis, tasks)
@@ -117,7 +118,7 @@ def iou_neurons(results: Results) -> Figure:
     """Draw the IoU of the tasks' top neurons, at the main size."""
     cells, tasks = at_main_size(results["iou_neurons"]), by_group(results)
     fig, ax = _matrix_figure(results, len(tasks), tasks)
-    image = draw_shares(ax, _grid(cells, "circuit", "iou", tasks, tasks), is_iou=True)
+    image = draw_shares(ax, task_grid(cells, "circuit", "iou", tasks, tasks), is_iou=True)
     results.label_axis(ax.yaxis, tasks)
     mark_groups(results, ax, tasks)
     cell = f"A cell is the IoU of two tasks' top {PERCENT(cells.share.iloc[0])} of the neurons"
@@ -133,7 +134,7 @@ def whole_answers(results: Results) -> Figure:
     cells, tasks = results["faithfulness_whole_answers"], by_group(results)
     columns = [task for task in tasks if task in set(cells.task)]
     fig, ax = _matrix_figure(results, len(tasks), columns)
-    values = _grid(cells, "circuit", "faithfulness", tasks, columns)
+    values = task_grid(cells, "circuit", "faithfulness", tasks, columns)
     image = draw_cells(ax, values, is_iou=False, small=len(columns) > CROWDED)
     results.label_axis(ax.yaxis, tasks)
     ax.set_ylabel("Circuit of")
@@ -149,7 +150,7 @@ def exclusive(results: Results) -> Figure:
     columns = sorted(cells.task.unique(), key=lambda task: operation.get(task, "other"))
     kinds = [cells[cells.kind == kind].sort_values("operation", kind="stable") for kind in ("top", "random")]
     top, random = (kind.drop_duplicates("lesion") for kind in kinds)
-    values = np.vstack([_grid(k, "lesion", "lost", list(k.lesion.unique()), columns) for k in kinds])
+    values = np.vstack([task_grid(k, "lesion", "lost", list(k.lesion.unique()), columns) for k in kinds])
     fig, ax = _matrix_figure(results, len(values), columns)
     image = draw_shares(ax, values)
     labels = [f"{results.label(row.lesion)} ({row.neurons:,.0f})" for row in top.itertuples()]

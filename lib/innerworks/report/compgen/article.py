@@ -116,11 +116,9 @@ def _twins(results: Results) -> str:
 def _nearer_twin(results: Results) -> str:
     """Say which twin the base model is like, wherever that was told."""
     twins = {HOLDS: "a twin that was built to hold the rule", FAILS: "a twin that never saw the rule"}
-    rows = results["claims"]
-    rows = rows[rows.measure.str.contains(_OF_TWINS)] if len(rows) else rows
     cases: dict[str, list[str]] = {}
-    for row in rows.to_dict("records"):
-        if twin := twins.get(row["verdict"]):
+    for row in results["claims"].to_dict("records"):
+        if _OF_TWINS in row["measure"] and (twin := twins.get(row["verdict"])):
             cases.setdefault(twin, []).append(f"{pattern_name(row['pattern'])} in {task_name(row['task'])}")
     nearer = [f"For {listed(own)}, the mask learns more as it does in {twin}." for twin, own in cases.items()]
     return joined(*nearer)
