@@ -243,6 +243,7 @@ stages:
     - lib/innerworks/core
     - lib/innerworks/pipeline
     - lib/innerworks/circuits
+    - lib/innerworks/analysis/circuits
     - lib/innerworks/report
     - metrics/circuits
     outs:
